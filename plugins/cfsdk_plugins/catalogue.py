@@ -1,0 +1,74 @@
+"""The list of bundled plugins. Reading it imports none of them."""
+
+from collections.abc import Iterator
+
+from cfsdk import PluginRecord, hookimpl
+from cfsdk_plugins.losses.options import MultiChoiceOptions, NoOptions, SetAwareOptions
+from cfsdk_plugins.models.options import TransformersOptions
+from cfsdk_plugins.trainers.options import LoraOptions
+
+_PLUGINS = {
+    "source": {
+        "coco": ("sources.coco:Coco", "A COCO root, or one COCO annotation file."),
+        "shapes": ("sources.shapes:Shapes", "Random scenes of coloured shapes. It needs no files."),
+    },
+    "parser": {
+        "rules": ("parsers.rules:Rules", "Reads annotations, captions and pixel colours."),
+    },
+    "variator": {
+        "attribute": ("variators.attribute:Attribute", "Changes an entity's colour or type, or swaps two colours."),
+        "position": ("variators.position:Position", "Swaps places, changes sides, or mirrors the photo."),
+        "relation": ("variators.relation:Relation", "Changes how two entities are related."),
+        "add": ("variators.presence:Add", "Adds an entity."),
+        "remove": ("variators.presence:Remove", "Removes an entity."),
+        "regenerate": ("variators.regenerate:Regenerate", "Draws the same subject anew; the captions stay true."),
+        "count": ("variators.count:Counting", "Changes how many there are."),
+        "negation": ("variators.presence:Negation", "Adds or removes an entity, and says that it is not there."),
+    },
+    "renderer": {
+        "stitch": ("renderers.stitch:Stitch", "Blends real cut-outs onto real backgrounds."),
+        "retouch": ("renderers.retouch:Retouch", "Mirrors, recolours or erases in the photo itself."),
+        "shapes": ("renderers.shapes:Shapes", "Draws coloured shapes."),
+        "mix": ("renderers.mix:Mix", "Gives each set to one of several renderers."),
+    },
+    "filter": {
+        "clip": ("filters.clip:Clip", "Drops images that the model does not recognise from their caption."),
+        "duplicates": ("filters.duplicates:Duplicates", "Drops invisible edits and repeated pictures."),
+    },
+    "model": {
+        "transformers": ("models.dual_encoder:DualEncoder", "A CLIP or SigLIP checkpoint of transformers."),
+    },
+    "loss": {
+        "set-aware": ("losses.set_aware:SetAware", "The paper's: within sets, across sets and against shuffles."),
+        "contrastive": ("losses.softmax:Contrastive", "CLIP's softmax over the whole batch."),
+        "sigmoid": ("losses.sigmoid:Sigmoid", "SigLIP's sigmoid over the whole batch."),
+        "multi-choice": ("losses.softmax:MultiChoice", "A softmax within each set."),
+    },
+    "trainer": {
+        "lora": ("trainers.lora:Lora", "LoRA on the chosen towers and layers."),
+    },
+    "evaluator": {
+        "heldout": ("evaluators.heldout:Heldout", "Text, image and group scores on sets from unseen photos."),
+        "sugarcrepe": ("evaluators.sugarcrepe:SugarCrepe", "The SugarCrepe benchmark."),
+    },
+    "executor": {
+        "local": ("executors.local:Local", "Runs shards one by one in this process."),
+    },
+}
+
+# These plugins import torch, so their options live apart: listing and validating stay quick.
+_OPTIONS = {
+    "transformers": TransformersOptions,
+    "set-aware": SetAwareOptions,
+    "contrastive": NoOptions,
+    "sigmoid": NoOptions,
+    "multi-choice": MultiChoiceOptions,
+    "lora": LoraOptions,
+}
+
+
+@hookimpl
+def cfsdk_plugins() -> Iterator[PluginRecord]:
+    for role, plugins in _PLUGINS.items():
+        for name, (target, summary) in plugins.items():
+            yield PluginRecord(role, name, f"cfsdk_plugins.{target}", summary, _OPTIONS.get(name))

@@ -1,0 +1,66 @@
+"""Finding room for entities, so that no edit hides anything."""
+
+from collections.abc import Iterable
+from random import Random
+
+from cfsdk import Box, Entity, Scene
+
+_MARGIN = 0.012
+
+
+def box_of(entity: Entity) -> Box:
+    if entity.box is None:
+        raise ValueError(f"the {entity.name} ({entity.id}) has no box")
+    return entity.box
+
+
+def moved(entity: Entity, x: float, y: float, scale: float = 1.0) -> Entity:
+    """Return the entity centred at (x, y), or as near to there as the frame allows."""
+    width, height = box_of(entity).width * scale, box_of(entity).height * scale
+    x = min(max(x, width / 2 + _MARGIN), 1 - width / 2 - _MARGIN)
+    y = min(max(y, height / 2 + _MARGIN), 1 - height / 2 - _MARGIN)
+    return entity.but(box=Box.around(x, y, width, height))
+
+
+def has_room(scene: Scene, entities: Iterable[Entity]) -> bool:
+    """Say whether these entities of a scene keep clear of all that can be recognised in it."""
+    for entity in entities:
+        box = box_of(entity)
+        padded = Box.around(*box.centre, box.width + _MARGIN, box.height + _MARGIN)
+        if any(
+            other.id != entity.id and other.clear and other.box and padded.overlap(other.box)
+            for other in scene.entities
+        ):
+            return False
+    return True
+
+
+def added(scene: Scene, entity: Entity, rng: Random) -> Scene | None:
+    """Return the scene with a copy of the entity, listed last, at a free spot; or None if there is none."""
+    taken = {other.id for other in scene.entities}
+    entity = entity.but(id=next(id for n in range(len(taken) + 1) if (id := f"added-{n}") not in taken))
+    for scale in (1.0, 0.85, 0.7):
+        for _ in range(40):
+            placed = moved(entity, rng.random(), rng.random(), scale)
+            if has_room(scene, [placed]):
+                return scene.edited(put=(placed,))
+    return None
+
+
+def exchanged(scene: Scene, old: Entity, new: Entity) -> Scene | None:
+    """Return the scene with another entity in the place of one, or None if it does not fit there."""
+    for scale in (1.0, 0.85, 0.7):
+        placed = moved(new.but(id=old.id), *box_of(old).centre, scale)
+        if has_room(scene, [placed]):
+            return scene.edited(put=(placed,))
+    return None
+
+
+def arranged(first: Entity, second: Entity, vertical: bool, rng: Random) -> tuple[Entity, Entity]:
+    """Return two entities in a level row or an upright column, the first at its left or top."""
+    across, start, end = rng.uniform(0.25, 0.75), rng.uniform(0.22, 0.27), rng.uniform(0.73, 0.78)
+    breadth = max(box_of(e).width if vertical else box_of(e).height for e in (first, second)) / 2 + _MARGIN
+    across = min(max(across, breadth), 1 - breadth)
+    if vertical:
+        return moved(first, across, start), moved(second, across, end)
+    return moved(first, start, across), moved(second, end, across)

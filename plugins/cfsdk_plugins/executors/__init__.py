@@ -1,0 +1,1 @@
+"""Executors: where shards run."""

@@ -1,0 +1,1 @@
+"""Filters: which members of a set to keep."""

@@ -1,0 +1,27 @@
+"""The losses' options."""
+
+from typing import Literal
+
+from pydantic import Field
+
+from cfsdk import Options
+
+
+class NoOptions(Options):
+    """For a loss that has nothing to set."""
+
+
+class SetAwareOptions(Options):
+    intra: float = Field(1.0, ge=0)
+    """The weight of the term within sets."""
+    inter: float = Field(1.0, ge=0)
+    """The weight of the term across the sets' unedited pairs."""
+    neg: float = Field(1.0, ge=0)
+    """The weight of the term against word-shuffled captions."""
+    reduction: Literal["sum", "mean"] = "sum"
+    """`sum` is the paper's formula. `mean` divides it by the number of sets."""
+
+
+class MultiChoiceOptions(Options):
+    direction: Literal["both", "text", "image"] = "both"
+    """Whether an image chooses among captions (`text`), a caption among images (`image`), or both."""

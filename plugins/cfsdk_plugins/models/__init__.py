@@ -1,0 +1,1 @@
+"""Models: from images and texts to scores."""

@@ -1,0 +1,94 @@
+"""Finding a checkpoint's files, in a folder or on the hub, and saying why if they cannot be had."""
+
+import hashlib
+import json
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+import huggingface_hub as hub
+
+from cfsdk import UserError
+
+_SAFE = ("model.safetensors", "model.safetensors.index.json")
+_PICKLED = ("pytorch_model.bin", "pytorch_model.bin.index.json")
+_SMALL = ["*.json", "*.txt", "*.model"]
+
+
+class Checkpoint:
+    """A checkpoint, pinned to one revision from the first look at it."""
+
+    def __init__(self, name: str, revision: str | None, allow_pickle: bool) -> None:
+        self.name, self._revision, self._allow_pickle = name, revision, allow_pickle
+        self.is_local = Path(name).is_dir()
+
+    @cached_property
+    def _config_file(self) -> Path:
+        if self.is_local:
+            return Path(self.name) / "config.json"
+        if Path(self.name).exists() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
+            raise UserError(f"{self.name} is neither a folder nor a hub id. Set model.checkpoint to one of those.")
+        with self._asking_the_hub():
+            return Path(hub.hf_hub_download(self.name, "config.json", revision=self._revision))
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        try:
+            return dict(json.loads(self._config_file.read_bytes()))
+        except (OSError, ValueError, TypeError) as error:
+            raise UserError(
+                f"{self.name} is not a transformers checkpoint: {error}. Give the folder with config.json."
+            ) from None
+
+    @cached_property
+    def version(self) -> str:
+        """The hub commit, or a hash of the folder's files. It does not depend on where they are."""
+        if not self.is_local:
+            return self._config_file.parent.name
+        hashed = hashlib.sha256()
+        for file in sorted(f for pattern in (*_SMALL, "*.safetensors", "*.bin") for f in Path(self.name).glob(pattern)):
+            with file.open("rb") as stream:
+                hashed.update(hashlib.file_digest(stream, "sha256").digest())
+        return hashed.hexdigest()
+
+    @cached_property
+    def is_pickled(self) -> bool:
+        """Whether the weights come only as a pickle. Raises if there are none that may be loaded."""
+        # What is on disk is looked at first, so that a machine without a network asks nothing.
+        for has in (lambda file: (self._config_file.parent / file).is_file(), self._on_the_hub):
+            if any(map(has, _SAFE)):
+                return False
+            if self._allow_pickle and any(map(has, _PICKLED)):
+                return True
+        if any((self._config_file.parent / file).is_file() or self._on_the_hub(file) for file in _PICKLED):
+            raise UserError(f"{self.name} has only pickled weights. If you trust it, set model.allow_pickle=true.")
+        raise UserError(f"{self.name} has no {_SAFE[0]}. Set model.checkpoint to one that has its weights.")
+
+    def _on_the_hub(self, file: str) -> bool:
+        if self.is_local:
+            return False
+        with self._asking_the_hub():
+            return hub.file_exists(self.name, file, revision=self.version)
+
+    @cached_property
+    def folder(self) -> Path:
+        """The folder with all the files, which are downloaded if need be."""
+        if self.is_local:
+            return Path(self.name)
+        patterns = [*_SMALL, "pytorch_model*.bin" if self.is_pickled else "model*.safetensors"]
+        with self._asking_the_hub():
+            return Path(hub.snapshot_download(self.name, revision=self.version, allow_patterns=patterns))
+
+    @contextmanager
+    def _asking_the_hub(self) -> Iterator[None]:
+        try:
+            yield
+        except Exception as error:  # The hub's client raises from several unrelated families.
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+            raise UserError(
+                f'the weights "{self.name}" cannot be had: there is no such folder, and the hub said "{cause}". Check '
+                "the name and the network, log in with `hf auth login` if they are gated, or give a local folder."
+            ) from None

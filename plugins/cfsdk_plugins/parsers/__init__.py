@@ -1,0 +1,1 @@
+"""Parsers: from a sample to its scene."""

@@ -1,0 +1,139 @@
+"""A parser that needs no model."""
+
+import math
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import Field
+
+import cfsdk
+from cfsdk import Entity, Parser, Relation, Sample, Scene, Skip
+from cfsdk_plugins.domain import colours, nouns
+from cfsdk_plugins.domain.directions import mirror_text
+from cfsdk_plugins.parsers.mentions import Mention, find_mentions, find_relations
+
+_Mentions = list[list[Mention]]
+"""The mentions of one category, caption by caption."""
+
+
+class Rules(Parser):
+    """Takes entities from the annotations, and lets the captions and the pixels confirm and describe them."""
+
+    class Options(cfsdk.Options):
+        min_area: float = Field(0.012, ge=0, le=1)
+        """The share of the picture that an object's box must cover for a new caption to name it."""
+        agreement: float = Field(0.4, ge=0, le=1)
+        """The share of a photo's captions that must name an object, or use a word such as "boy" for it."""
+
+    options: Options
+
+    def parse(self, sample: Sample, image: Image.Image | None) -> Scene:
+        scene = sample.scene
+        if image is None and not sample.captions:
+            return scene
+        names = frozenset({*nouns.COCO_NAMES, *scene.complete, *(entity.name for entity in scene.entities)})
+        mentions = [find_mentions(caption, names) for caption in sample.captions]
+        said = {name: [[m for m in found if name in m.names] for found in mentions] for name in sorted(names)}
+        if not scene.entities and not scene.complete:
+            scene = self._from_captions(said)
+        by_name = defaultdict(list)
+        for entity in scene.entities:
+            by_name[entity.name].append(entity)
+        pixels = None if image is None else np.asarray(image)
+        entities = tuple(self._described(e, by_name[e.name], said[e.name], pixels) for e in scene.entities)
+        statements = dict(scene.statements) | _statements(sample.captions)
+        if not entities and not statements:
+            raise Skip("no entities: nothing is annotated, and no caption names a known thing")
+        return scene.but(
+            entities=entities,
+            relations=tuple(dict.fromkeys([*scene.relations, *_relations(sample.captions, mentions, by_name)])),
+            complete=scene.complete - {name for name in names if _outnumbered(name, said[name], by_name)},
+            statements=statements,
+            aspect=image.width / image.height if image else scene.aspect,
+        )
+
+    def _enough(self, votes: int, captions: int) -> bool:
+        return votes >= math.ceil(self.options.agreement * captions - 1e-9)
+
+    def _from_captions(self, said: dict[str, _Mentions]) -> Scene:
+        """Make entities without boxes. A number is trusted only if no caption gives another."""
+        entities, complete = [], set()
+        for name, by_caption in said.items():
+            counts = {m.count for found in by_caption for m in found if m.names == (name,)}
+            stated = max((count for count in counts if count), default=2) if counts else 0
+            entities += [Entity(id=f"{name}-{number}", name=name) for number in range(stated)]
+            if stated > 1 and counts == {stated} and all(len(found) <= 1 for found in by_caption):
+                complete.add(name)
+        return Scene(entities=tuple(entities), complete=frozenset(complete))
+
+    def _described(self, entity: Entity, kin: list[Entity], said: _Mentions, pixels: NDArray[Any] | None) -> Entity:
+        largest = max(other.box.area if other.box else 0 for other in kin)
+        clear = entity.clear and self._enough(sum(map(bool, said)), len(said))
+        if box := entity.box:
+            # Captions vouch for the main one of a kind. A much smaller one, or a sliver, may be anything.
+            clear &= box.area >= max(self.options.min_area, largest / 4) and min(box.width, box.height) >= 0.06
+        # With several of a kind, a caption's words cannot be tied to one of them.
+        alone = len(kin) == 1 and all(len(found) <= 1 and all(m.count == 1 for m in found) for found in said)
+        own = [m for found in said for m in found] if alone else []
+        colour = _colour(entity, own, pixels) if clear else None
+        return entity.but(
+            clear=clear,
+            attributes=({"colour": colour} if colour else {}) | entity.attributes,
+            aliases=entity.aliases or self._aliases(entity.name, own, len(said)),
+            resembles=tuple(sorted({*entity.resembles, *nouns.lookalikes(entity.name)})),
+        )
+
+    def _aliases(self, name: str, own: list[Mention], captions: int) -> tuple[str, ...]:
+        votes = Counter(m.word for m in own if m.word in nouns.ALIASES.get(name, ()))
+        if votes.keys() & nouns.MALE and votes.keys() & nouns.FEMALE:
+            return ()
+        return tuple(word for word, count in votes.most_common() if self._enough(count, captions))
+
+
+def _colour(entity: Entity, own: list[Mention], pixels: NDArray[Any] | None) -> str | None:
+    """Return an entity's one colour: the captions' if the pixels bear it out, or else one that fills its mask."""
+    if entity.name == "person":  # A colour before a person is their clothing or their skin.
+        return None
+    named = {colour for mention in own for colour in mention.colours}
+    if len(named) > 1 or not named <= set(colours.NAMES):
+        return None
+    if pixels is None or entity.mask is None:
+        return next(iter(named), None)
+    mask = entity.mask.to_array((pixels.shape[1], pixels.shape[0]))
+    if named:
+        return next((colour for colour in named if colours.share(pixels, mask, colour) >= 0.25), None)
+    # Grey, black and brown are as often shadow as paint, and a monochrome photo shows no colour at all.
+    if entity.name not in colours.PAINTED_THINGS or np.ptp(pixels[::8, ::8], axis=2).mean() < 4:
+        return None
+    plain = (colour for colour in colours.NAMES if colour not in ("grey", "black", "brown"))
+    return next((colour for colour in plain if colours.share(pixels, mask, colour) >= 0.6), None)
+
+
+def _outnumbered(name: str, said: _Mentions, by_name: dict[str, list[Entity]]) -> bool:
+    """Say whether a caption sees more of a category than is annotated."""
+    return any(
+        (mention.count or 2) > sum(len(by_name.get(other, ())) for other in mention.names)
+        for found in said
+        for mention in found
+    ) and not any(entity.crowd for entity in by_name.get(name, ()))
+
+
+def _relations(captions: tuple[str, ...], mentions: _Mentions, by_name: dict[str, list[Entity]]) -> Iterator[Relation]:
+    for caption, found in zip(captions, mentions, strict=True):
+        for subject, predicate, target in find_relations(caption, found):
+            a, b = ([e for name in m.names for e in by_name.get(name, ())] for m in (subject, target))
+            if len(a) == len(b) == 1 and a != b:
+                yield Relation(subject=a[0].id, predicate=predicate, object=b[0].id)
+
+
+def _statements(captions: tuple[str, ...]) -> dict[str, bool]:
+    """Keep the captions that say left or right as true, and their mirrored wordings as false."""
+    statements = {}
+    for caption in captions:
+        if (mirrored := mirror_text(caption)) and mirrored not in captions:
+            statements |= {caption: True, mirrored: False}
+    return statements

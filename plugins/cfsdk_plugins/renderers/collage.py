@@ -1,0 +1,90 @@
+"""Planning what the stitch renderer will paste, and on what."""
+
+import math
+from collections.abc import Sequence
+from random import Random
+
+from cfsdk import Box, Canvas, Entity, Scene, Task
+from cfsdk_plugins.domain import layout
+from cfsdk_plugins.renderers.bank import Bank, Cutout
+
+_LARGEST = 0.45  # Of the picture's side, so that four things fit.
+_MOST_ENLARGED = 2.0
+_STOCK_OF_A_KIND, _OTHER_KINDS = 4, 8
+_LEAST_TONE_GAP = 45
+
+
+def cast(task: Task, bank: Bank) -> list[tuple[Entity, Cutout]]:
+    """Choose up to two of a scene's entities, each with its own cut-out or else a stand-in of the same kind."""
+
+    def own(entity: Entity) -> Cutout | None:
+        return bank.by_origin.get((task.sample.id, entity.id))
+
+    usable = [e for e in task.scene.entities if e.clear and e.box and e.name in bank.by_name]
+    usable.sort(key=lambda entity: (own(entity) is None, -layout.box_of(entity).area))
+    others = [entity for entity in usable[1:] if entity.name != usable[0].name] or usable[1:]
+    return [(entity, own(entity) or task.rng.choice(bank.by_name[entity.name])) for entity in usable[:1] + others[:1]]
+
+
+def collage(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, side: int, rng: Random) -> Canvas | None:
+    """Lay cut-outs out on an empty background, in the order that the photo has them."""
+    names = {entity.name for entity, _ in parts}
+    backgrounds = [
+        b
+        for b in rng.sample(list(bank.backgrounds.values()), min(len(bank.backgrounds), 32))
+        if names <= set(b.complete)
+    ]
+    if not parts or not backgrounds:
+        return None
+    # Any background that the cut-outs stand out from will do; failing that, the best one.
+    background = max(backgrounds, key=lambda b: min(_LEAST_TONE_GAP, *(math.dist(b.tone, c.tone) for _, c in parts)))
+    pieces = [_sized(cutout, (side, side), rng).but(id=entity.id) for entity, cutout in parts]
+    centres = [layout.box_of(entity).centre for entity, _ in parts]
+    if len(pieces) == 1:
+        offset = rng.uniform(0.22, 0.28)
+        pieces = [layout.moved(pieces[0], offset if centres[0][0] < 0.5 else 1 - offset, rng.uniform(0.4, 0.75))]
+    else:
+        across, down = (second - first for first, second in zip(*centres, strict=True))
+        vertical = abs(down) > abs(across)
+        first, second = pieces if (down if vertical else across) >= 0 else pieces[::-1]
+        pieces = list(layout.arranged(first, second, vertical, rng))
+    ids = tuple(piece.id for piece in pieces)
+    operations = dict.fromkeys(("move", "remove", "replace", "redraw", "add"), ids)
+    operations["recolour"] = tuple(entity.id for entity, cutout in parts if cutout.paintable)
+    scene = Scene(entities=tuple(pieces), complete=frozenset(background.complete))
+    stock = _stock(scene, bank, (side, side), background.tone, rng)
+    return Canvas(scene=scene, operations=operations, stock=stock, recipe={"background": background.file})
+
+
+def in_place(task: Task, bank: Bank, side: int) -> Canvas:
+    """Offer to paste into the free parts of the photo itself."""
+    aspect = task.scene.aspect
+    size = (side, side / aspect) if aspect >= 1 else (side * aspect, side)
+    stock = _stock(task.scene, bank, size, None, task.rng)
+    return Canvas(scene=task.scene.without_masks(), operations={"add": ()}, stock=stock)
+
+
+def _stock(
+    scene: Scene, bank: Bank, size: tuple[float, float], tone: Sequence[float] | None, rng: Random
+) -> tuple[Entity, ...]:
+    """Pick more of the kinds that are there, and one each of some others. Kinds are drawn evenly, however rare."""
+    present = [name for name in bank.by_name if any(e.clear and e.name == name for e in scene.entities)]
+    others = [name for name in bank.by_name if name not in present]
+    wanted = dict.fromkeys(present, _STOCK_OF_A_KIND) | dict.fromkeys(
+        rng.sample(others, min(len(others), _OTHER_KINDS)), 1
+    )
+    used = {entity.look for entity in scene.entities}
+    stock: list[Entity] = []
+    for name, count in wanted.items():
+        drawn = rng.sample(bank.by_name[name], min(len(bank.by_name[name]), 4 * count))
+        visible = [cutout for cutout in drawn if tone is None or math.dist(tone, cutout.tone) >= _LEAST_TONE_GAP / 2]
+        visible.sort(key=lambda cutout: cutout.file in used)
+        stock += [_sized(cutout, size, rng) for cutout in visible[:count]]
+    return tuple(stock)
+
+
+def _sized(cutout: Cutout, size: tuple[float, float], rng: Random) -> Entity:
+    """Return a cut-out's entity with a box that keeps its proportions in a picture of this size."""
+    width, height = cutout.size[0] / size[0], cutout.size[1] / size[1]
+    scale = min(_LARGEST * rng.uniform(0.88, 1) / max(width, height), _MOST_ENLARGED)
+    return cutout.entity.but(box=Box.around(0.5, 0.5, width * scale, height * scale))

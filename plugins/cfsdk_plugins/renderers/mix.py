@@ -1,0 +1,62 @@
+"""Several renderers as one."""
+
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Self, cast
+
+from pydantic import Field, PositiveFloat, model_validator
+
+import cfsdk
+from cfsdk import Canvas, Drawing, Plugin, Renderer, Sample, Scene, Skip, Task
+
+
+class Mix(Renderer):
+    """Gives each set to one renderer, drawn by share. If that one cannot make a set, the next has its turn."""
+
+    class Options(cfsdk.Options):
+        renderers: list[str | dict[str, Any]] = Field(["retouch", "stitch"], min_length=1)
+        """The renderers, each a name or a name with options."""
+        shares: list[PositiveFloat] | None = None
+        """Each renderer's weight for going first. By default they are equal."""
+
+        @model_validator(mode="after")
+        def _one_share_each(self) -> Self:
+            if self.shares and len(self.shares) != len(self.renderers):
+                raise ValueError("give one share for each renderer")
+            return self
+
+    options: Options
+
+    @cached_property
+    def _renderers(self) -> list[Renderer]:
+        return [cast(Renderer, self.context.create("renderer", given)) for given in self.options.renderers]
+
+    def parts(self) -> list[Plugin]:
+        return list(self._renderers)
+
+    def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
+        photos = list(photos)
+        for index, renderer in enumerate(self._renderers):
+            (folder / str(index)).mkdir()
+            renderer.prepare(photos, folder / str(index))
+
+    def offer(self, task: Task) -> Iterator[Canvas]:
+        # The first of several exponential clocks to ring is drawn in proportion to its rate.
+        times = [task.rng.expovariate(share) for share in self.options.shares or [1.0] * len(self._renderers)]
+        for index in sorted(range(len(times)), key=times.__getitem__):
+            for canvas in self._renderers[index].offer(_for_part(task, index)):
+                yield canvas.but(recipe={"part": index, "recipe": canvas.recipe})
+
+    def render(self, canvas: Canvas, scenes: Sequence[Scene], task: Task) -> Sequence[Drawing | Skip]:
+        index = cast(int, canvas.recipe["part"])
+        return self._renderers[index].render(canvas.but(recipe=canvas.recipe["recipe"]), scenes, _for_part(task, index))
+
+    def unload(self) -> None:
+        for renderer in self._renderers:
+            renderer.unload()
+
+
+def _for_part(task: Task, index: int) -> Task:
+    return replace(task, prepared=task.prepared / str(index))

@@ -1,0 +1,109 @@
+"""Edits inside the photo itself."""
+
+from collections.abc import Iterator, Sequence
+from random import Random
+from typing import Any, Literal
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import Field
+
+import cfsdk
+from cfsdk import Canvas, Drawing, Entity, Renderer, Scene, Skip, Task
+from cfsdk_plugins.domain import colours
+from cfsdk_plugins.renderers.pixels import footprint, photo_pixels, recoloured
+
+# A mirror makes these impossible, which would give the edited member away.
+_ONE_WAY_ROUND = ("clock", "stop sign")
+_GROW = np.ones((9, 9), np.uint8)  # Masks are drawn tight, and a rim that is left behind keeps the object visible.
+
+
+class Retouch(Renderer):
+    """Mirrors the photo, recolours a masked object, or erases a small one from plain surroundings."""
+
+    class Options(cfsdk.Options):
+        size: int = Field(512, ge=32)
+        """The longest side of a stored image, in pixels."""
+        edits: tuple[Literal["mirror", "recolour", "erase"], ...] = ("mirror", "recolour", "erase")
+        """Which edits to offer."""
+        max_erased: float = Field(0.05, gt=0, le=1)
+        """The largest share of the picture that may be erased. Inpainting smears anything large."""
+
+    options: Options
+
+    def offer(self, task: Task) -> Iterator[Canvas]:
+        if task.sample.path is None:
+            return
+        scene, edits, pixels = task.scene, self.options.edits, photo_pixels(task.sample, self.options.size)
+        masked = [entity for entity in scene.entities if entity.clear and entity.mask]
+        operations: dict[str, tuple[str, ...]] = {}
+        recipe: dict[str, Any] = {}
+        if "mirror" in edits and not any(e.clear and e.name in _ONE_WAY_ROUND for e in scene.entities):
+            operations["mirror"] = ()
+        if "recolour" in edits:
+            operations["recolour"] = tuple(
+                e.id
+                for e in masked
+                if colours.can_repaint(pixels, footprint(e, pixels.shape), e.name, e.attributes.get("colour"))
+            )
+        for entity in task.rng.sample(masked, len(masked)) if "erase" in edits else ():
+            if decoy := self._decoy(entity, scene, pixels, task.rng):
+                operations["remove"], recipe["decoy"] = (entity.id,), list(decoy)
+                break
+        yield Canvas(scene=scene.without_masks(), operations=operations, recipe=recipe)
+
+    def _decoy(self, entity: Entity, scene: Scene, pixels: NDArray[Any], rng: Random) -> tuple[int, int] | None:
+        """If an entity can be erased cleanly, return a shift that moves its outline onto empty background.
+
+        The members that keep the entity are inpainted there, so that a smear says nothing about the label.
+        """
+        hole = _hole(entity, pixels)
+        if not 0 < hole.mean() <= self.options.max_erased:
+            return None
+        others = np.zeros_like(hole)
+        for other in scene.entities:
+            if other.id != entity.id:
+                others |= footprint(other, pixels.shape)
+        rim = (cv2.dilate(hole.astype(np.uint8), _GROW) > 0) & ~hole
+        if others[hole].mean() > 0.08 or pixels[rim].std(axis=0).mean() > 32:
+            return None
+        rows, columns = np.nonzero(hole)
+        height, width = hole.shape
+        for _ in range(30):
+            down = rng.randint(-int(rows.min()), height - 1 - int(rows.max()))
+            across = rng.randint(-int(columns.min()), width - 1 - int(columns.max()))
+            if not (others | hole)[rows + down, columns + across].any():
+                return down, across
+        return None
+
+    def render(self, canvas: Canvas, scenes: Sequence[Scene], task: Task) -> list[Drawing | Skip]:
+        photo = photo_pixels(task.sample, self.options.size)
+        # An entity that any member changes is worked on in all of them.
+        found = [{entity.id: entity for entity in scene.entities} for scene in scenes]
+        erased = [e for e in task.scene.entities if any(e.id not in each for each in found)]
+        painted = [
+            e for e in task.scene.entities if any(each.get(e.id, e).attributes != e.attributes for each in found)
+        ]
+        drawings: list[Drawing | Skip] = []
+        for scene, entities in zip(scenes, found, strict=True):
+            pixels = photo
+            try:
+                for entity in painted:
+                    new = entities.get(entity.id, entity).attributes["colour"]
+                    pixels = recoloured(pixels, footprint(entity, photo.shape), entity.attributes["colour"], new)
+            except Skip as skip:
+                drawings.append(skip)
+                continue
+            for entity in erased:
+                shift: Any = canvas.recipe["decoy"] if entity.id in entities else (0, 0)
+                hole = np.roll(_hole(entity, photo), shift, axis=(0, 1)).astype(np.uint8)
+                pixels = np.asarray(cv2.inpaint(pixels, hole, 5, cv2.INPAINT_TELEA), np.uint8)
+            image = Image.fromarray(pixels[:, ::-1] if scene.flipped else pixels)
+            drawings.append(Drawing(image, scene, (task.sample.credit,)))
+        return drawings
+
+
+def _hole(entity: Entity, pixels: NDArray[Any]) -> NDArray[np.bool_]:
+    return cv2.dilate(footprint(entity, pixels.shape).astype(np.uint8), _GROW) > 0

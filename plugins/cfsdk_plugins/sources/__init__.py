@@ -1,0 +1,1 @@
+"""Sources: from a data set to samples."""

@@ -1,0 +1,130 @@
+"""COCO-format data sets."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+from cfsdk import Dropped, ExistingPath, Sample, Scene, Skip, Source, SourceOptions, UserError
+from cfsdk_plugins.sources import coco_files
+from cfsdk_plugins.sources.coco_objects import read_object
+
+
+class Coco(Source):
+    """Reads objects (polygons, RLE, crowds, or boxes alone), captions, or both."""
+
+    class Options(SourceOptions):
+        path: ExistingPath
+        """A COCO root, with `annotations/` beside the image folders, or one annotation file."""
+        split: str | None = None
+        """Which split of a root to read, such as `val2017`. By default it is the train split."""
+        images: ExistingPath | None = None
+        """The image folder, if it is not named after the split or `images`."""
+        exhaustive: bool = True
+        """Whether every instance of every listed category is annotated. If not, absence and counts are unknown."""
+
+    options: Options
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        if path.is_file():
+            return path.suffix.lower() == ".json"
+        return (path / "annotations").is_dir() or bool(coco_files.splits_in(path))
+
+    def read(self) -> Iterator[Sample | Dropped]:
+        files = coco_files.locate(self.options.path, self.options.split)
+        index = _Index(files.annotations)
+        folder = self._image_folder(files.folders, index)
+        for id, image in index.images.items():
+            try:
+                yield self._sample(id, image, index, folder)
+            except Skip as skip:
+                yield Dropped(id=id, reason=str(skip))
+        for id in (id for id in {**index.objects, **index.captions} if id not in index.images):
+            yield Dropped(id=id, reason=f'unlisted image: annotations name the image {id}; add it to "images"')
+
+    def _image_folder(self, folders: list[Path], index: "_Index") -> Path:
+        folders = [self.options.images] if self.options.images else folders
+        names = [_file_name(image) for image in index.images.values()]
+        for folder in folders:
+            if not names or any((folder / name).is_file() for name in names):
+                return folder
+        raise UserError(
+            f"none of the images of {index.first} (such as {names[0]!r}) is in {' or '.join(map(str, folders))}. "
+            "Set data.images to their folder."
+        )
+
+    def _sample(self, id: str, image: dict[str, Any], index: "_Index", folder: Path) -> Sample:
+        where = f"image {id} of {index.first}"
+        if not _file_name(image):
+            raise Skip(f'bad record: {where} has no "file_name"; add it')
+        try:
+            size = int(image["width"]), int(image["height"])
+        except (KeyError, TypeError, ValueError, OverflowError):
+            size = None
+        if size is None or min(size) < 1:
+            if index.objects.get(id):
+                raise Skip(f'bad record: {where} has objects but no usable "width" and "height"; add them')
+            size = None
+        entities = []
+        for position, (file, record) in enumerate(index.objects.get(id, [])):
+            try:
+                entities.append(read_object(str(position), record, index.categories, size or (1, 1)))
+            except ValueError as error:
+                raise Skip(f"bad annotation: {record.get('id')} in {file}: {error}; mend or remove it") from None
+        captions = index.captions.get(id, [])
+        if not all(isinstance(caption, str) for caption in captions):
+            raise Skip(f"bad annotation: a caption of {where} is not text; mend or remove it")
+        complete = index.categories.values() if self.options.exhaustive and id in index.annotated else ()
+        return Sample(
+            id=id,
+            path=folder / _file_name(image),
+            size=size,
+            captions=tuple(" ".join(caption.split()) for caption in captions if caption.strip()),
+            scene=Scene(entities=tuple(entities), complete=frozenset(complete)),
+            licence=index.licences.get(_id(image.get("license")), ""),
+            url=str(image.get("flickr_url") or image.get("coco_url") or ""),
+        )
+
+
+class _Index:
+    """The records of a split's files, by image id."""
+
+    def __init__(self, files: list[Path]) -> None:
+        self.first = files[0]
+        self.images: dict[str, dict[str, Any]] = {}
+        self.objects: dict[str, list[tuple[Path, dict[str, Any]]]] = defaultdict(list)
+        self.captions: dict[str, list[Any]] = defaultdict(list)
+        self.categories: dict[str, str] = {}
+        self.licences: dict[str, str] = {}
+        self.annotated: set[str] = set()
+        for file in files:
+            self._add(file, coco_files.read(file))
+
+    def _add(self, file: Path, content: dict[str, Any]) -> None:
+        ids = Counter(_id(image["id"]) for image in content["images"])
+        if repeated := [id for id, count in ids.items() if count > 1]:
+            raise UserError(f"{file}: the image id {repeated[0]} is used more than once. Give each image its own id.")
+        for image in content["images"]:
+            self.images.setdefault(_id(image["id"]), image)
+        for category in content["categories"]:
+            self.categories[_id(category["id"])] = " ".join(str(category["name"]).replace("_", " ").lower().split())
+        for licence in content["licenses"]:
+            self.licences[_id(licence.get("id"))] = f"{licence.get('name') or ''} {licence.get('url') or ''}".strip()
+        for record in content["annotations"]:
+            if "caption" in record:
+                self.captions[_id(record["image_id"])].append(record["caption"])
+            if "caption" not in record or "category_id" in record:
+                record["category_id"] = _id(record.get("category_id"))
+                self.objects[_id(record["image_id"])].append((file, record))
+        if any("category_id" in record for record in content["annotations"]):
+            self.annotated.update(ids)
+
+
+def _id(value: Any) -> str:
+    """Spell an id one way, whether a tool wrote it as 7, 7.0 or "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
+
+
+def _file_name(image: dict[str, Any]) -> str:
+    return str(image.get("file_name") or "").strip().replace("\\", "/")

@@ -1,0 +1,34 @@
+"""Random scenes of coloured shapes."""
+
+from collections.abc import Iterator
+from itertools import count
+from random import Random
+
+from pydantic import Field
+
+from cfsdk import Sample, Scene, Source, SourceOptions
+from cfsdk_plugins.domain import layout
+from cfsdk_plugins.domain.colours import PAINTS
+from cfsdk_plugins.domain.shapes import OUTLINES, random_shape
+
+
+class Shapes(Source):
+    """Scenes of two different shapes in a row or a column. In some, one of them appears twice."""
+
+    class Options(SourceOptions):
+        limit: int = Field(200, ge=1)
+        """How many scenes to make."""
+
+    options: Options
+
+    def read(self) -> Iterator[Sample]:
+        for number in count():
+            rng = Random(f"{self.context.seed}/shapes/{number}")
+            names, colours = rng.sample(list(OUTLINES), 2), rng.sample(list(PAINTS), 2)
+            first, second = (random_shape(rng, str(i), names[i], colours[i]) for i in range(2))
+            entities = layout.arranged(first, second, rng.random() < 0.5, rng)
+            scene = Scene(entities=entities, complete=frozenset(OUTLINES))
+            if rng.random() < 0.2:
+                twin = rng.randrange(2)
+                scene = layout.added(scene, random_shape(rng, "", names[twin], colours[twin]), rng) or scene
+            yield Sample(id=str(number), scene=scene)

@@ -1,0 +1,1 @@
+"""Trainers: from a model and sets to an adapter."""

@@ -1,0 +1,42 @@
+"""The trainers' options."""
+
+from typing import Literal
+
+from pydantic import Field, NonNegativeInt
+
+from cfsdk import Options
+
+
+class LoraOptions(Options):
+    rank: int = Field(32, ge=1)
+    """LoRA's r."""
+    alpha: float = Field(32, gt=0)
+    """LoRA's alpha. The update is scaled by alpha / rank."""
+    towers: Literal["both", "vision", "text"] = "both"
+    """Which towers adapt."""
+    vision_layers: NonNegativeInt | Literal["all"] = 0
+    """How many top layers of the vision tower adapt, besides its pooling head or projection."""
+    text_layers: NonNegativeInt | Literal["all"] = 1
+    """How many top layers of the text tower adapt, besides its projection."""
+    epochs: int = Field(10, ge=1)
+    """Passes over the training sets."""
+    steps: int | None = Field(None, ge=1)
+    """A number of steps, in place of `epochs`."""
+    batch_size: int = Field(16, ge=1)
+    """Sets in a step."""
+    learning_rate: float = Field(1e-3, gt=0)
+    """AdamW's peak rate. It rises over the warm-up, and then falls along a cosine."""
+    warmup: float = Field(0.1, ge=0, le=1)
+    """The share of the steps that the warm-up takes."""
+    weight_decay: float = Field(0.0, ge=0)
+    """AdamW's decay of the adapter. The bias has none."""
+    max_grad_norm: float | None = Field(1.0, gt=0)
+    """Clip the gradient to this norm."""
+    anchor: float = Field(0.0, ge=0)
+    """The weight of 1 - cosine to the untuned embeddings of images and captions, which limits forgetting."""
+    labels: Literal["computed", "diagonal"] = "computed"
+    """`diagonal` takes caption i as true of image i alone, as the paper does, and ignores further captions."""
+    precision: Literal["fp32", "bf16", "fp16"] = "fp32"
+    """The precision of the adapted layers. `fp16` needs a GPU."""
+    checkpoint_every: int = Field(100, ge=1)
+    """Steps between checkpoints."""

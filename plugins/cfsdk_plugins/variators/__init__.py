@@ -1,0 +1,1 @@
+"""Variators: from a scene to edited scenes and their captions."""

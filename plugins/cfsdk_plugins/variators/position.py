@@ -1,0 +1,58 @@
+"""Position: places change and attributes stay."""
+
+from collections.abc import Iterator
+from random import Random
+
+from cfsdk import Canvas, Caption, Claim, Edit, Pair, Scene, Statement, Variant, Variator
+from cfsdk_plugins.domain import layout
+from cfsdk_plugins.domain.directions import mirror_text
+from cfsdk_plugins.variators.spatial import spatial_relations
+from cfsdk_plugins.variators.wording import CONVERSE, located_pairs, related_pairs, shuffled, sole, thing_for
+
+
+class Position(Variator):
+    """Swaps two entities, or mirrors the photo. Where no two will do, one entity changes sides."""
+
+    def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
+        yield from _swaps(canvas, rng)
+        if "mirror" in canvas.operations:
+            yield from _mirrors(canvas.scene, rng)
+        for entity in shuffled(sole(canvas.scene, canvas.targets("move")), rng):
+            x, y = layout.box_of(entity).centre
+            across = layout.moved(entity, 1 - x, y)
+            if layout.has_room(canvas.scene, [across]):
+                yield Variant(
+                    edit=Edit(kind="position", operation="move", detail=f"{entity.name} moved to the other side"),
+                    scene=canvas.scene.edited(put=(across,)),
+                    pairs=located_pairs(thing_for(entity, rng), x < 0.5, rng),
+                )
+
+
+def _swaps(canvas: Canvas, rng: Random) -> Iterator[Variant]:
+    for a, predicate, b in shuffled(spatial_relations(canvas.scene, canvas.targets("move")), rng):
+        swapped = layout.moved(a, *layout.box_of(b).centre), layout.moved(b, *layout.box_of(a).centre)
+        scene = canvas.scene.edited(put=swapped)
+        if layout.has_room(scene, swapped):
+            yield Variant(
+                edit=Edit(kind="position", operation="move", detail=f"{a.name} and {b.name} swapped"),
+                scene=scene,
+                pairs=related_pairs(thing_for(a, rng), thing_for(b, rng), predicate, CONVERSE[predicate], rng),
+            )
+
+
+def _mirrors(scene: Scene, rng: Random) -> Iterator[Variant]:
+    """Yield the one mirrored scene with each caption that might tell it apart. The core takes the first that does."""
+    swapped = {text: other for text in scene.statements if (other := mirror_text(text))}
+    mirrored = scene.mirrored().but(statements={swapped[text]: scene.statements[text] for text in swapped})
+    edit = Edit(kind="position", operation="mirror", detail="mirrored")
+    for a, predicate, b in shuffled(spatial_relations(scene, scene.entities), rng):
+        if predicate in ("left of", "right of"):
+            pairs = related_pairs(thing_for(a, rng), thing_for(b, rng), predicate, CONVERSE[predicate], rng)
+            yield Variant(edit=edit, scene=mirrored, pairs=pairs)
+    for entity in shuffled(sole(scene, scene.entities), rng):
+        if entity.box:
+            pairs = located_pairs(thing_for(entity, rng), entity.box.centre[0] < 0.5, rng)
+            yield Variant(edit=edit, scene=mirrored, pairs=pairs)
+    for text in (text for text in swapped if scene.statements[text]):
+        before, after = (Caption(text=t, claim=Claim.of(Statement(text=t))) for t in (text, swapped[text]))
+        yield Variant(edit=edit, scene=mirrored, pairs=(Pair(before=before, after=after),))

@@ -1,0 +1,86 @@
+"""Edits of what is there at all: adding, removing, and saying that something is missing."""
+
+from collections.abc import Iterator
+from itertools import chain, zip_longest
+from random import Random
+
+from cfsdk import Absent, Canvas, Caption, Claim, Edit, Entity, Exists, Pair, Scene, Thing, Truth, Variant, Variator
+from cfsdk_plugins.domain import layout
+from cfsdk_plugins.variators.wording import a, companion, noun, showing_pairs, shuffled, thing_for
+
+# Each is (it is missing, it is there). The other thing comes first in some and last in others, so that word order
+# does not say which one is denied.
+_BESIDE_ANOTHER = (
+    ("{other} but no {noun}", "{other} and {a}"),
+    ("a picture of {other} without {a}", "a picture of {other} and also {a}"),
+    ("there is {other} but there is no {noun}", "there is {other} and there is {a}"),
+    ("there is no {noun}, but there is {other}", "there is {a}, and there is {other}"),
+    ("an image that shows {other} and does not show {a}", "an image that shows {other} and also shows {a}"),
+)
+_ALONE = (
+    ("there is no {noun} in the picture", "there is {a} in the picture"),
+    ("a picture without {a}", "a picture with {a}"),
+    ("the image does not show {a}", "the image does show {a}"),
+)
+
+
+def _lacks(scene: Scene, name: str) -> bool:
+    return Absent(thing=Thing(name=name)).evaluate(scene) == Truth.TRUE
+
+
+def _additions(canvas: Canvas, rng: Random) -> Iterator[tuple[Entity, Scene]]:
+    """Yield things that the scene is known to lack, each with the scene that has it. No kind comes twice."""
+    stock = canvas.stock if "add" in canvas.operations else ()
+    for entity in shuffled({entity.name: entity for entity in shuffled(stock, rng)}.values(), rng):
+        if _lacks(canvas.scene, entity.name) and (scene := layout.added(canvas.scene, entity, rng)):
+            yield entity, scene
+
+
+def _removals(canvas: Canvas, rng: Random) -> Iterator[tuple[Entity, Scene]]:
+    """Yield things whose removal leaves none of their kind, but leaves something to look at."""
+    for entity in shuffled(canvas.targets("remove"), rng):
+        scene = canvas.scene.edited(drop=(entity.id,))
+        if _lacks(scene, entity.name) and any(other.clear for other in scene.entities):
+            yield entity, scene
+
+
+class Add(Variator):
+    """Adds an entity. The first caption stays true of the new image."""
+
+    def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
+        for entity, scene in _additions(canvas, rng):
+            if others := companion(canvas.scene, [entity.name], rng):
+                edit = Edit(kind="add", operation="add", detail=f"{entity.name} added")
+                yield Variant(
+                    edit=edit, scene=scene, pairs=showing_pairs(others, [*others, thing_for(entity, rng)], rng)
+                )
+
+
+class Remove(Variator):
+    """Removes an entity. The new caption is true of the first image too."""
+
+    def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
+        for entity, scene in _removals(canvas, rng):
+            others = companion(scene, [entity.name], rng)
+            edit = Edit(kind="remove", operation="remove", detail=f"{entity.name} removed")
+            yield Variant(edit=edit, scene=scene, pairs=showing_pairs([*others, thing_for(entity, rng)], others, rng))
+
+
+class Negation(Variator):
+    """Adds or removes an entity, and captions the image that lacks it with a denial."""
+
+    def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
+        streams = shuffled([_additions(canvas, rng), _removals(canvas, rng)], rng)
+        for entity, scene in filter(None, chain.from_iterable(zip_longest(*streams))):
+            adds = _lacks(canvas.scene, entity.name)
+            thing, others = Thing(name=entity.name), companion(canvas.scene, [entity.name], rng)
+            fields = {"noun": noun(thing), "a": a(thing), "other": a(others[0]) if others else ""}
+            context = [Exists(thing=other) for other in others]
+            pairs = []
+            for denial, assertion in shuffled(_BESIDE_ANOTHER if others else _ALONE, rng):
+                missing = Caption(text=denial.format(**fields), claim=Claim.of(*context, Absent(thing=thing)))
+                there = Caption(text=assertion.format(**fields), claim=Claim.of(*context, Exists(thing=thing)))
+                pairs.append(Pair(before=missing, after=there) if adds else Pair(before=there, after=missing))
+            operation, done = ("add", "added") if adds else ("remove", "removed")
+            edit = Edit(kind="negation", operation=operation, detail=f"{entity.name} {done}")
+            yield Variant(edit=edit, scene=scene, pairs=tuple(pairs))

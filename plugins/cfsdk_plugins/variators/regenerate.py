@@ -1,0 +1,33 @@
+"""Regenerate: the picture changes and no fact does."""
+
+from collections.abc import Iterator
+from random import Random
+
+from cfsdk import Canvas, Edit, Pair, Variant, Variator
+from cfsdk_plugins.domain import layout
+from cfsdk_plugins.variators.wording import companion, showing, showing_templates, shuffled, thing_for
+
+
+class Regenerate(Variator):
+    """Puts another of the same kind in an entity's place, and rewords the caption. Both captions fit both images."""
+
+    def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
+        choices = [(old, new) for old in canvas.targets("redraw") for new in canvas.stock]
+        for old, new in shuffled(choices, rng):
+            if new.name == old.name and new.look != old.look and (scene := layout.exchanged(canvas.scene, old, new)):
+                shared = old.but(
+                    aliases=tuple(alias for alias in old.aliases if alias in new.aliases),
+                    attributes={
+                        key: value for key, value in old.attributes.items() if new.attributes.get(key) == value
+                    },
+                )
+                things = [thing_for(shared, rng), *companion(scene, [old.name], rng)]
+                first, second, third, fourth, *_ = showing_templates(rng)
+                yield Variant(
+                    edit=Edit(kind="regenerate", operation="redraw", detail=f"another {old.name}"),
+                    scene=scene,
+                    pairs=tuple(
+                        Pair(before=showing(things, before), after=showing(things[::-1], after))
+                        for before, after in ((first, second), (third, fourth))
+                    ),
+                )

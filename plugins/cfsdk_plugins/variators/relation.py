@@ -1,0 +1,57 @@
+"""Relation: the entities stay, and how they stand to each other changes."""
+
+from collections.abc import Iterator
+from random import Random
+
+import cfsdk
+from cfsdk import Canvas, Edit, Pair, Variant, Variator, VariatorOptions
+from cfsdk_plugins.domain import layout
+from cfsdk_plugins.variators.spatial import spatial_relations
+from cfsdk_plugins.variators.symmetric import is_symmetric
+from cfsdk_plugins.variators.wording import CONVERSE, related, related_pairs, related_templates, shuffled, thing_for
+
+
+class Relation(Variator):
+    """Turns a row into a column or a column into a row. If the renderer can draw it, it also reverses an action."""
+
+    class Options(VariatorOptions):
+        symmetric: tuple[str, ...] = ()
+        """Further relations that mean the same both ways round, and so are never reversed."""
+
+    options: Options
+
+    def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
+        yield from self._reversals(canvas, rng)
+        for a, before, b in shuffled(spatial_relations(canvas.scene, canvas.targets("move")), rng):
+            vertical = before in ("left of", "right of")
+            after = rng.choice(("above", "below") if vertical else ("left of", "right of"))
+            first, second = (a, b) if after in ("above", "left of") else (b, a)
+            placed = layout.arranged(first, second, vertical, rng)
+            scene = canvas.scene.edited(put=placed)
+            if layout.has_room(scene, placed):
+                yield Variant(
+                    edit=Edit(kind="relation", operation="move", detail=f"{a.name} now {after} {b.name}"),
+                    scene=scene,
+                    pairs=related_pairs(thing_for(a, rng), thing_for(b, rng), before, after, rng),
+                )
+
+    def _reversals(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
+        scene, allowed = canvas.scene, set(canvas.operations.get("relate", ()))
+        for old in shuffled(scene.relations, rng):
+            predicate = old.predicate
+            if not old.holds or not {old.subject, old.object} <= allowed or predicate in CONVERSE:
+                continue
+            if is_symmetric(predicate) or predicate in self.options.symmetric:
+                continue
+            a, b = scene.entity(old.subject), scene.entity(old.object)
+            new = cfsdk.Relation(subject=b.id, predicate=predicate, object=a.id)
+            edited = scene.edited(put=(a, b))
+            first, second = thing_for(a, rng), thing_for(b, rng)
+            yield Variant(
+                edit=Edit(kind="relation", operation="relate", detail=f"{b.name} now {predicate} {a.name}"),
+                scene=edited.but(relations=(*edited.relations, new)),
+                pairs=tuple(
+                    Pair(before=related(first, predicate, second, t), after=related(second, predicate, first, t))
+                    for t in related_templates(rng)
+                ),
+            )

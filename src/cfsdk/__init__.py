@@ -1,0 +1,107 @@
+"""Counterfactual sets for CLIP-like models: make them, train on them, and measure the result.
+
+These names are the whole public API. Importing them does not import torch.
+"""
+
+from cfsdk._data.claims import (
+    Absent,
+    Caption,
+    Claim,
+    Count,
+    Exists,
+    HasAttribute,
+    Located,
+    Related,
+    Statement,
+    Thing,
+)
+from cfsdk._data.edits import Canvas, Edit, Pair, Variant
+from cfsdk._data.sample import Credit, Dropped, Sample, open_image
+from cfsdk._data.scene import Box, Entity, Mask, Relation, Scene
+from cfsdk._data.sets import CounterfactualSet, Member
+from cfsdk._data.truth import Truth
+from cfsdk._engine.hooks import PluginRecord, hookimpl
+from cfsdk._engine.parquet import read_sets
+from cfsdk._errors import Skip, UserError
+from cfsdk._files import atomic_path
+from cfsdk._pipeline import Pipeline
+from cfsdk._roles.generation import (
+    Drawing,
+    Executor,
+    Filter,
+    Parser,
+    Renderer,
+    Source,
+    SourceOptions,
+    Task,
+    Variator,
+    VariatorOptions,
+    Verdict,
+)
+from cfsdk._roles.learning import Adaptation, Evaluator, Loss, LossValue, Model, Outcome, Scorer, Scores, Trainer
+from cfsdk._roles.plugin import Context, ExistingPath, Options, Plugin
+from cfsdk._roles.scoring import Batch, Block
+from cfsdk._run import Run
+
+__all__ = [
+    "Absent",
+    "Adaptation",
+    "Batch",
+    "Block",
+    "Box",
+    "Canvas",
+    "Caption",
+    "Claim",
+    "Context",
+    "Count",
+    "CounterfactualSet",
+    "Credit",
+    "Drawing",
+    "Dropped",
+    "Edit",
+    "Entity",
+    "Evaluator",
+    "Executor",
+    "ExistingPath",
+    "Exists",
+    "Filter",
+    "HasAttribute",
+    "Located",
+    "Loss",
+    "LossValue",
+    "Mask",
+    "Member",
+    "Model",
+    "Options",
+    "Outcome",
+    "Pair",
+    "Parser",
+    "Pipeline",
+    "Plugin",
+    "PluginRecord",
+    "Related",
+    "Relation",
+    "Renderer",
+    "Run",
+    "Sample",
+    "Scene",
+    "Scorer",
+    "Scores",
+    "Skip",
+    "Source",
+    "SourceOptions",
+    "Statement",
+    "Task",
+    "Thing",
+    "Trainer",
+    "Truth",
+    "UserError",
+    "Variant",
+    "Variator",
+    "VariatorOptions",
+    "Verdict",
+    "atomic_path",
+    "hookimpl",
+    "open_image",
+    "read_sets",
+]

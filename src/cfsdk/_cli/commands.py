@@ -1,0 +1,154 @@
+"""The commands and their arguments."""
+
+import json
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+import yaml
+
+from cfsdk._cli import tables
+from cfsdk._engine.layers import parse_yaml
+from cfsdk._engine.registry import Registry, describe
+from cfsdk._errors import UserError, suggestion
+from cfsdk._pipeline import Pipeline
+from cfsdk._run import Run
+
+app = typer.Typer(
+    help="Turn captioned photos into counterfactual sets, fine-tune a CLIP-like model on them, and measure it.",
+    add_completion=False,
+    no_args_is_help=True,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+)
+
+ConfigFile = Annotated[Path | None, typer.Argument(help="A YAML file, laid over the preset.", show_default=False)]
+Preset = Annotated[str | None, typer.Option(metavar="NAME", help="quickstart, cpu (the default with --data) or paper.")]
+Data = Annotated[Path | None, typer.Option(metavar="PATH", help="A COCO root or one annotation file.")]
+Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a folder under runs/.")]
+Limit = Annotated[int | None, typer.Option(metavar="N", help="Read only the first N source images.")]
+Settings = Annotated[
+    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted config key to a YAML value.")
+]
+DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and show the plan, but do no work.")]
+AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def _overrides(settings: list[str] | None) -> list[tuple[str, Any]]:
+    overrides = []
+    for setting in settings or []:
+        key, equals, value = setting.partition("=")
+        if not key.strip() or not equals:
+            raise UserError(f"--set {setting}: write KEY=VALUE, as in --set loss=sigmoid.")
+        overrides.append((key.strip(), parse_yaml(value, f"--set {key}")))
+    return overrides
+
+
+def _pipeline(config: Path | None, preset: Preset, data: Data, out: Out, limit: Limit, settings: Settings) -> Pipeline:
+    sections: dict[str, Any] = {} if data is None else {"data": data}
+    return Pipeline(config, preset=preset, out=out, limit=limit, overrides=_overrides(settings), **sections)
+
+
+def _show_plan(pipeline: Pipeline, plan: dict[str, str]) -> None:
+    """Print the resolved config, with the plan as comments, so that the output is itself a config file."""
+    print(yaml.safe_dump(pipeline.config, sort_keys=False, allow_unicode=True))
+    for name, state in {"run folder": pipeline.out, **plan}.items():
+        print(f"# {name}: {state}")
+
+
+@app.command()
+def run(
+    config: ConfigFile = None,
+    preset: Preset = None,
+    data: Data = None,
+    out: Out = None,
+    limit: Limit = None,
+    settings: Settings = None,
+    dry_run: DryRun = False,
+) -> None:
+    """Make sets, train on them, score the model before and after, and write the report."""
+    pipeline = _pipeline(config, preset, data, out, limit, settings)
+    if dry_run:
+        _show_plan(pipeline, pipeline.plan())
+    else:
+        tables.print_metrics(pipeline.run().metrics)
+        print(f"Report: {pipeline.out / 'report.html'}")
+
+
+@app.command()
+def generate(
+    config: ConfigFile = None,
+    preset: Preset = None,
+    data: Data = None,
+    out: Out = None,
+    limit: Limit = None,
+    settings: Settings = None,
+    dry_run: DryRun = False,
+    until: Annotated[str | None, typer.Option(metavar="STAGE", help="parse, vary, render or filter.")] = None,
+) -> None:
+    """Make sets, and stop once they are stored."""
+    pipeline = _pipeline(config, preset, data, out, limit, settings)
+    if dry_run:
+        _show_plan(pipeline, pipeline.plan(until, train=False))
+        return
+    done = pipeline.generate(until)
+    if (done.path / "sets").is_dir():
+        print(f"Sets: {done.path / 'sets'}\nReport: {done.report()}")
+    else:
+        print(f'Stopped after "{until}". Repeat the command without --until to finish {done.path}.')
+
+
+@app.command("eval")
+def evaluate(
+    model: Annotated[str, typer.Argument(help="A hub id, a checkpoint folder or a run folder.")],
+    benchmark: Annotated[str, typer.Option(metavar="NAME", help="An evaluator's name.")],
+    data: Annotated[Path | None, typer.Option(metavar="PATH", help="The benchmark's files.")] = None,
+    images: Annotated[Path | None, typer.Option(metavar="DIR", help="Its images, if they lie apart.")] = None,
+    settings: Settings = None,
+    as_json: AsJson = False,
+) -> None:
+    """Score one model on one benchmark."""
+    paths = {name: path for name, path in {"data": data, "images": images}.items() if path is not None}
+    result = Pipeline.benchmark(model, {"name": benchmark, **paths}, overrides=dict(_overrides(settings)))
+    if as_json:
+        print(json.dumps(result, indent=2))
+    else:
+        tables.print_metrics({"score": result})
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="A run folder.")],
+    to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
+    format: Annotated[str | None, typer.Option(metavar="NAME", help="Default: transformers.")] = None,
+) -> None:
+    """Write a run's tuned model as a plain checkpoint, with its processor."""
+    print(Run(run).export(to, format))
+
+
+@app.command()
+def report(runs: Annotated[list[Path], typer.Argument(help="Run folders.")]) -> None:
+    """Write each run's report.html again."""
+    for stored in [Run(path) for path in runs]:
+        print(stored.report())
+
+
+@app.command()
+def plugins(
+    name: Annotated[str | None, typer.Argument(help="NAME or ROLE:NAME, to see its options.")] = None,
+    as_json: AsJson = False,
+) -> None:
+    """List the installed plugins, or show one's options."""
+    registry = Registry()
+    records = [r for r in registry.records.values() if name in (None, r.name, f"{r.role}:{r.name}")]
+    if name and not records:
+        near = suggestion(name, (record.name for record in registry.records.values()))
+        raise UserError(f'no plugin is named "{name}".{near} `cfsdk plugins` lists them all.')
+    described = [describe(record) for record in records]
+    problems = registry.problems + [entry["error"] for entry in described if "error" in entry]
+    if as_json:
+        print(json.dumps({"plugins": described, "problems": problems}, indent=2))
+        return
+    tables.print_plugins(described, with_options=name is not None)
+    for problem in problems:
+        print(f"Not usable: {problem}")

@@ -1,0 +1,167 @@
+"""What a caption asserts, as a small program that runs on a scene."""
+
+from collections.abc import Iterable
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from cfsdk._data.scene import OPPOSITE, Entity, Scene, Value
+from cfsdk._data.truth import Truth, on_side, placed, same_value
+
+
+class Thing(Value):
+    """A noun phrase: a category, narrowed by attributes or by an alias such as "boy"."""
+
+    name: str
+    attributes: dict[str, str] = {}  # noqa: RUF012
+    alias: str | None = None
+
+    def matches(self, entity: Entity) -> Truth:
+        """Say whether this phrase describes the entity."""
+        if self.name != entity.name:
+            return Truth.UNKNOWN if self.name in entity.resembles else Truth.FALSE
+        sure = entity.clear and not entity.crowd and (self.alias is None or self.alias in entity.aliases)
+        values = (same_value(key, value, entity.attributes.get(key)) for key, value in self.attributes.items())
+        return min([Truth.TRUE if sure else Truth.UNKNOWN, *values])
+
+    def candidates(self, scene: Scene) -> list[tuple[Entity, Truth]]:
+        """Return the entities that this phrase does or may describe."""
+        return [(entity, truth) for entity in scene.entities if (truth := self.matches(entity)) != Truth.FALSE]
+
+
+def _any(truths: Iterable[Truth], scene: Scene, *things: Thing) -> Truth:
+    """Join by "or". Unless the categories are complete, an unlisted entity might still make it true."""
+    unlisted = Truth.FALSE if all(thing.name in scene.complete for thing in things) else Truth.UNKNOWN
+    return max([unlisted, *truths])
+
+
+class Exists(Value):
+    """There is such a thing."""
+
+    term: Literal["exists"] = "exists"
+    thing: Thing
+
+    def evaluate(self, scene: Scene) -> Truth:
+        return _any((truth for _, truth in self.thing.candidates(scene)), scene, self.thing)
+
+
+class Absent(Value):
+    """There is no such thing."""
+
+    term: Literal["absent"] = "absent"
+    thing: Thing
+
+    def evaluate(self, scene: Scene) -> Truth:
+        return Truth(-Exists(thing=self.thing).evaluate(scene))
+
+
+class Count(Value):
+    """There are exactly `n` such things."""
+
+    term: Literal["count"] = "count"
+    thing: Thing
+    n: int = Field(ge=0)
+
+    def evaluate(self, scene: Scene) -> Truth:
+        found = self.thing.candidates(scene)
+        least = sum(truth == Truth.TRUE for _, truth in found)
+        bounded = self.thing.name in scene.complete and not any(entity.crowd for entity, _ in found)
+        if self.n < least or (bounded and self.n > len(found)):
+            return Truth.FALSE
+        return Truth.TRUE if bounded and least == len(found) else Truth.UNKNOWN
+
+
+class HasAttribute(Value):
+    """Some such thing has this attribute."""
+
+    term: Literal["has-attribute"] = "has-attribute"
+    thing: Thing
+    key: str
+    value: str
+
+    def evaluate(self, scene: Scene) -> Truth:
+        found = self.thing.candidates(scene)
+        truths = (min(truth, same_value(self.key, self.value, e.attributes.get(self.key))) for e, truth in found)
+        return _any(truths, scene, self.thing)
+
+
+class Located(Value):
+    """Some such thing is on this side of the picture."""
+
+    term: Literal["located"] = "located"
+    thing: Thing
+    side: Literal["left", "right", "top", "bottom"]
+
+    def evaluate(self, scene: Scene) -> Truth:
+        found = self.thing.candidates(scene)
+        truths = (min(t, on_side(e.box, self.side) if e.box and not e.crowd else Truth.UNKNOWN) for e, t in found)
+        return _any(truths, scene, self.thing)
+
+
+class Related(Value):
+    """Some such subject stands in this relation to some such object.
+
+    "left of", "right of", "above" and "below" are read from boxes, as the viewer sees them. Any other predicate is
+    looked up among the scene's stated relations, and is unknown if it is not there.
+    """
+
+    term: Literal["relation"] = "relation"
+    subject: Thing
+    predicate: str
+    object: Thing
+
+    def evaluate(self, scene: Scene) -> Truth:
+        truths = (
+            min(is_subject, is_object, self._between(a, b, scene))
+            for a, is_subject in self.subject.candidates(scene)
+            for b, is_object in self.object.candidates(scene)
+            if a.id != b.id or a.crowd
+        )
+        return _any(truths, scene, self.subject, self.object)
+
+    def _between(self, a: Entity, b: Entity, scene: Scene) -> Truth:
+        opposite = OPPOSITE.get(self.predicate)
+        if opposite and a.box and b.box and not (a.crowd or b.crowd):
+            return placed(a.box, self.predicate, b.box)
+        for relation in scene.relations:
+            stated = (relation.subject, relation.predicate, relation.object)
+            if stated in ((a.id, self.predicate, b.id), (b.id, opposite, a.id)):
+                return Truth.TRUE if relation.holds else Truth.FALSE
+            if opposite and relation.holds and stated in ((a.id, opposite, b.id), (b.id, self.predicate, a.id)):
+                return Truth.FALSE
+        return Truth.UNKNOWN
+
+
+class Statement(Value):
+    """Free text. It is unknown unless the scene lists it."""
+
+    term: Literal["statement"] = "statement"
+    text: str
+
+    def evaluate(self, scene: Scene) -> Truth:
+        return {True: Truth.TRUE, False: Truth.FALSE, None: Truth.UNKNOWN}[scene.statements.get(self.text)]
+
+
+Term = Exists | Absent | Count | HasAttribute | Located | Related | Statement
+
+
+class Claim(Value):
+    """A conjunction of terms."""
+
+    terms: tuple[Annotated[Term, Field(discriminator="term")], ...] = Field(min_length=1)
+
+    @classmethod
+    def of(cls, *terms: Term) -> "Claim":
+        """Make the claim that all these terms hold."""
+        return cls(terms=terms)
+
+    def evaluate(self, scene: Scene) -> Truth:
+        """Say whether the claim is true of the scene, false of it, or unknown."""
+        return min(term.evaluate(scene) for term in self.terms)
+
+
+class Caption(Value):
+    """A claim and its wording."""
+
+    text: str
+    claim: Claim

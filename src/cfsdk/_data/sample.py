@@ -1,0 +1,86 @@
+"""What a source yields."""
+
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+from PIL import Image, ImageOps
+
+from cfsdk._data.scene import Scene, Value
+from cfsdk._errors import Skip
+
+
+class Credit(Value):
+    """A photo that went into a set, and the terms on which it may be used."""
+
+    id: str
+    licence: str = ""
+    url: str = ""
+
+
+class Dropped(Value):
+    """A line of `dropped.jsonl`: a source record, or a part of its set, that was left out."""
+
+    id: str
+    reason: str
+    stage: str = "read"
+
+
+class Sample(Value):
+    """One source image, and what its data set says about it.
+
+    Attributes:
+        id: The source's own id.
+        path: The image file. A scene that is still to be drawn has none.
+        size: The (width, height) that the annotations were made on.
+        captions: Its captions.
+        scene: Its annotations.
+        licence: Its licence.
+        url: Where it came from.
+        group: Samples of one group land on the same side of the train and held-out split.
+    """
+
+    id: str
+    path: Path | None = None
+    size: tuple[int, int] | None = None
+    captions: tuple[str, ...] = ()
+    scene: Scene = Scene()
+    licence: str = ""
+    url: str = ""
+    group: str | None = None
+
+    @property
+    def credit(self) -> Credit:
+        return Credit(id=self.id, licence=self.licence, url=self.url)
+
+    def open(self) -> Image.Image:
+        """Return the photo in RGB, turned as its annotations expect. Raises `Skip` if it cannot be used."""
+        if self.path is None:
+            raise Skip("no photo: this sample has no image file")
+        try:
+            return open_image(self.path, self.size)
+        except FileNotFoundError:
+            raise Skip(f"missing photo: {self.path} does not exist; restore it or correct its file name") from None
+        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+            raise Skip(f"unreadable photo: {self.path}: {error}; replace the file") from None
+
+
+def open_image(file: Path | BinaryIO, size: tuple[int, int] | None = None) -> Image.Image:
+    """Decode an image to upright 8-bit RGB, on white where it is transparent.
+
+    With `size`, the image must have that shape at some scale. It stays unturned if only that way has it.
+    """
+    with Image.open(file) as stored:
+        stored.load()
+        choices = [ImageOps.exif_transpose(stored), stored.copy()]
+    if size is not None:
+        found = choices[0].size
+        choices = [c for c in choices if abs(c.width * size[1] / (c.height * size[0]) - 1) < 0.02]
+        if not choices:
+            raise ValueError(f"it is {found[0]}x{found[1]} pixels, but was annotated at {size[0]}x{size[1]}")
+    image = choices[0]
+    if image.mode.startswith("I;16"):  # Pillow's own conversion clips these to white.
+        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.has_transparency_data:
+        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+    return image.convert("RGB")

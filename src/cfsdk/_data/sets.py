@@ -1,0 +1,91 @@
+"""Counterfactual sets, whose labels are computed from their scenes and claims."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, Literal
+
+from cfsdk._data.claims import Caption
+from cfsdk._data.edits import Edit, Pair
+from cfsdk._data.sample import Credit
+from cfsdk._data.scene import Scene
+from cfsdk._data.truth import Truth
+from cfsdk._errors import Skip
+
+Split = Literal["train", "heldout"]
+Labels = tuple[tuple[int, ...], ...]
+
+
+@dataclass(frozen=True)
+class Member:
+    """One image of a set.
+
+    Attributes:
+        image: The encoded file.
+        scene: What was drawn.
+        edit: How it differs from member 0.
+        pairs: The captions that were written for that edit. Member 0 has none.
+        sources: The photos in it.
+    """
+
+    image: bytes = field(repr=False)
+    scene: Scene
+    edit: Edit
+    pairs: tuple[Pair, ...] = ()
+    sources: tuple[Credit, ...] = ()
+
+
+@dataclass(frozen=True)
+class CounterfactualSet:
+    """Near-identical images that differ in one fact each, with captions and a label for every pairing.
+
+    Attributes:
+        set_id: Unique in a run.
+        source_id: The id of the sample that it was made from.
+        split: "train" or "heldout".
+        members: Member 0 is the unedited scene.
+        captions: Caption i is true of member i. Further captions may follow.
+        labels: `[member][caption]`: 1 true, -1 false, 0 unknown.
+        extras: JSON data for plugins.
+    """
+
+    set_id: str
+    source_id: str
+    split: Split
+    members: tuple[Member, ...]
+    captions: tuple[Caption, ...]
+    labels: Labels
+    extras: dict[str, Any] = field(default_factory=dict)
+
+    @classmethod
+    def of(cls, set_id: str, source_id: str, split: Split, members: Sequence[Member]) -> "CounterfactualSet":
+        """Order the members' captions and compute the labels. Raises `Skip` if no caption tells two members apart."""
+        pairs = [pair for member in members[1:] for pair in member.pairs]
+        if not pairs:
+            raise Skip("no contrast: no edited member is left")
+        captions = [pairs[0].before, *(member.pairs[0].after for member in members[1:])]
+        for caption in (caption for pair in pairs for caption in (pair.before, pair.after)):
+            if caption not in captions:
+                captions.append(caption)
+        labels = tuple(tuple(int(c.claim.evaluate(member.scene)) for c in captions) for member in members)
+        if not any(Truth.FALSE in row for row in labels):
+            raise Skip("no contrast: no caption tells the members apart")
+        return cls(set_id, source_id, split, tuple(members), tuple(captions), labels)
+
+    def keep(self, indices: Collection[int]) -> "CounterfactualSet":
+        """Return the set of these members, without the captions written for the others.
+
+        Raises `Skip` if member 0, or every contrast, would be gone.
+        """
+        if 0 not in indices:
+            raise Skip("no unedited member: member 0 was dropped")
+        members = [member for index, member in enumerate(self.members) if index in indices]
+        return replace(self.of(self.set_id, self.source_id, self.split, members), extras=self.extras)
+
+    def pair_indices(self, member: int) -> list[tuple[int, int]]:
+        """Return the positions in `captions` of each (before, after) pair that was written for a member."""
+        return [(self.captions.index(p.before), self.captions.index(p.after)) for p in self.members[member].pairs]
+
+    @property
+    def sources(self) -> tuple[Credit, ...]:
+        """Every photo that was used, once."""
+        return tuple({credit.id: credit for member in self.members for credit in member.sources}.values())

@@ -1,0 +1,1 @@
+"""The machinery behind `Pipeline`: discovery, config, stages and storage."""

@@ -1,0 +1,175 @@
+"""A run's config: validated whole, before any plugin is built."""
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationError, model_serializer
+
+from cfsdk._engine.hooks import PluginRecord
+from cfsdk._engine.layers import assign, overlay, read_config, read_preset
+from cfsdk._engine.registry import Registry, factory_of, options_of
+from cfsdk._errors import UserError, suggestion
+from cfsdk._roles.plugin import Options, Plugin
+
+M = TypeVar("M", bound=BaseModel)
+
+_ONE = {"data": "source", **{role: role for role in ("parser", "renderer", "model", "loss", "trainer", "executor")}}
+_MANY = {"variators": "variator", "filters": "filter", "evaluators": "evaluator"}
+
+
+class SetOptions(Options):
+    """How sets are put together."""
+
+    size: int = Field(4, ge=2)
+    """The most members in a set, the unedited one included. A scene that allows fewer edits gives a smaller set."""
+    per_source: int = Field(1, ge=1)
+    """Sets to make from each source image."""
+    rewordings: int = Field(1, ge=0)
+    """Further pairs of captions for each edit."""
+    heldout: float = Field(0.2, ge=0, lt=1)
+    """The share of source images that is kept out of training."""
+
+
+class Choice(BaseModel):
+    """A chosen plugin with its validated options, and the record to build it from or the user's own object."""
+
+    model_config = ConfigDict(arbitrary_types_allowed=True)
+
+    name: str
+    options: SerializeAsAny[BaseModel]
+    origin: Any
+
+    @model_serializer
+    def _flat(self) -> dict[str, Any]:
+        return {"name": self.name, **self.options.model_dump(mode="json")}
+
+
+class Config(BaseModel):
+    """Everything that decides a run's results."""
+
+    model_config = ConfigDict(extra="forbid")
+
+    seed: int = Field(0, ge=0, lt=2**63)
+    data: Choice
+    sets: SetOptions = SetOptions()
+    parser: Choice
+    variators: list[Choice] = Field(min_length=1)
+    renderer: Choice
+    filters: list[Choice]
+    model: Choice
+    loss: Choice
+    trainer: Choice
+    evaluators: list[Choice]
+    executor: Choice
+
+
+def validate(model: type[M], values: Mapping[str, Any], noun: str = "option") -> M:
+    """Build a pydantic model, turning its first complaint into a message for the user."""
+    try:
+        return model.model_validate(values)
+    except ValidationError as error:
+        # A mistyped key also leaves the right one missing, and the typing is the thing to report.
+        fault = min(error.errors(), key=lambda e: e["type"] != "extra_forbidden")
+    key = ".".join(map(str, fault["loc"]))
+    if fault["type"] == "extra_forbidden":
+        known = f"The {noun}s are {', '.join(model.model_fields)}." if model.model_fields else "It takes none."
+        raise UserError(f'there is no {noun} "{key}".{suggestion(key, model.model_fields)} {known}')
+    if fault["type"] == "missing":
+        raise UserError(f'the {noun} "{key}" is required.')
+    if fault["type"] == "value_error":
+        raise UserError(f"{key}{key and ': '}{fault['msg'].removeprefix('Value error, ')}.")
+    raise UserError(f"{fault['loc'][0]}: {fault['msg']} (got {fault['input']!r:.80}).")
+
+
+def choose(registry: Registry, role: str, given: Any) -> Choice:
+    """Resolve a name, a mapping of a name and options, or a plugin object."""
+    if isinstance(given, Plugin):
+        if given.role != role:
+            raise UserError(f"{type(given).__name__} is a {given.role}, not a {role}.")
+        if not hasattr(given, "options"):
+            raise UserError(f"{type(given).__name__}.__init__ must call super().__init__().")
+        return Choice(name=registry.name_of(given), options=given.options, origin=given)
+    values = {"name": given} if isinstance(given, str) else given
+    if not isinstance(values, Mapping) or not isinstance(values.get("name"), str):
+        raise UserError(f"give a {role}'s name, or a mapping with `name` and its options (got {given!r:.80}).")
+    record = registry.find(role, values["name"])
+    try:
+        options = validate(options_of(record), {key: value for key, value in values.items() if key != "name"})
+    except UserError as error:
+        raise UserError(f"{record.name}: {error}") from None
+    return Choice(name=record.name, options=options, origin=record)
+
+
+def load_config(
+    registry: Registry,
+    config: str | Path | Mapping[str, Any] | None,
+    preset: str | None,
+    overrides: list[tuple[str, Any]],
+) -> Config:
+    """Lay a config and then each dotted override over a preset, and validate the result."""
+    in_file = isinstance(config, str | Path)
+    layer = read_config(Path(config)) if isinstance(config, str | Path) else config or {}
+    # Each change keeps its origin, so that an error names the file only if the file is at fault.
+    changes = [(f"{config}: " if in_file else "", str(key), value) for key, value in layer.items()]
+    changes += [("", key, value) for key, value in overrides]
+    tree = read_preset(preset or ("cpu" if any(_names_data(key, value) for _, key, value in changes) else "quickstart"))
+    origins = {}
+    for origin, key, value in changes:
+        origins[key.partition(".")[0]] = origin
+        try:
+            tree = assign(tree, key, _as_source(registry, value) if key == "data" else value)
+        except UserError as error:
+            raise UserError(f"{origin}{key}: {error}") from None
+    for key, value in tree.items():
+        try:
+            tree[key] = _section(registry, key, value)
+        except UserError as error:
+            raise UserError(f"{origins.get(key, '')}{key}: {error}") from None
+    return validate(Config, tree, "key")
+
+
+def _names_data(key: str, value: Any) -> bool:
+    """Say whether a change brings the user's own data, as opposed to drawn shapes."""
+    if key not in ("data", "data.name") or isinstance(value, Plugin):
+        return key == "data.path" or (key == "data" and hasattr(value.options, "path"))
+    source = overlay({"name": "shapes"}, value)
+    return not isinstance(source, Mapping) or source["name"] != "shapes" or "path" in source
+
+
+def _as_source(registry: Registry, given: Any) -> Any:
+    """Work out which source reads a path that is given without one."""
+    if isinstance(given, Path) or (isinstance(given, str) and ("source", given) not in registry.records):
+        given = {"path": given}
+    if not isinstance(given, Mapping) or "name" in given or not isinstance(given.get("path"), str | Path):
+        return given
+    path = Path(given["path"]).expanduser()
+    sources: list[PluginRecord] = [record for record in registry.records.values() if record.role == "source"]
+    if not path.exists():
+        near = suggestion(str(path), (record.name for record in sources))
+        raise UserError(f"{path} does not exist.{near or ' Correct the path.'}")
+    for record in sources:
+        if getattr(factory_of(record), "recognises", lambda _: False)(path):
+            return {"name": record.name, **given}
+    listed = "; ".join(f"{record.name}: {record.summary.rstrip('.')}" for record in sources)
+    raise UserError(f"no source recognises {path}. The sources are {listed}.")
+
+
+def _section(registry: Registry, key: str, value: Any) -> Any:
+    if key in _ONE:
+        return choose(registry, _ONE[key], value)
+    if key in _MANY:
+        if value is None:
+            raise UserError("give a list; an empty one is written [].")
+        choices = [choose(registry, _MANY[key], v) for v in (value if isinstance(value, list | tuple) else [value])]
+        if key != "variators" and len({choice.name for choice in choices}) < len(choices):
+            raise UserError(f"results are stored by name, so list each {_MANY[key]} once.")
+        return choices
+    if key == "sets":
+        if not isinstance(value, Mapping):
+            raise UserError(f"give a mapping, such as {{size: 4}} (got {value!r:.80}).")
+        return validate(SetOptions, value)
+    if key != "seed":
+        keys = Config.model_fields
+        raise UserError(f"there is no such key.{suggestion(key, keys)} The keys are {', '.join(keys)}.")
+    return value

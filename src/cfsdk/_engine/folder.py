@@ -1,0 +1,142 @@
+"""The files of a run folder, and the rules for writing them."""
+
+import json
+import shutil
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import yaml
+from filelock import FileLock, Timeout
+
+from cfsdk._data.sample import Dropped
+from cfsdk._engine.layers import read_config
+from cfsdk._errors import UserError
+from cfsdk._files import atomic_path, remove, write_json, write_jsonl, write_text
+
+RUN_VERSION = 1
+
+# In order: when a step is redone, its outputs and those of all later steps are stale.
+_OUTPUTS = {
+    "sets": ("sets", "dropped.jsonl"),
+    "train": ("adapter", "training.jsonl"),
+    "evaluate": ("metrics.json", "outcomes"),
+}
+
+
+class RunFolder:
+    """A run's folder. `run.json` records its format version, and the key of each finished step."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+
+    def read(self, name: str, default: Any = None) -> Any:
+        """Read one of its JSON or JSON Lines files."""
+        file = self.path / name
+        if not file.is_file():
+            return default
+        try:
+            data = file.read_bytes()
+            return [json.loads(line) for line in data.splitlines()] if file.suffix == ".jsonl" else json.loads(data)
+        except ValueError as error:
+            raise UserError(f"{file} is damaged ({error}). Delete it and repeat the command that made it.") from None
+
+    @property
+    def manifest(self) -> dict[str, Any]:
+        manifest: dict[str, Any] = self.read("run.json", {"version": RUN_VERSION, "steps": {}})
+        if manifest["version"] > RUN_VERSION:
+            raise UserError(f"{self.path} was made by a newer cfsdk (format {manifest['version']}). Upgrade cfsdk.")
+        return manifest
+
+    @property
+    def config(self) -> dict[str, Any]:
+        return read_config(self.path / "config.yaml")
+
+    def check(self, config: Mapping[str, Any]) -> None:
+        """Refuse a folder that holds anything but a run of this same config."""
+        if (self.path / "config.yaml").is_file():
+            # The executor decides where the work is done, and never what comes of it.
+            if changes := list(_differences({**self.config, "executor": None}, {**config, "executor": None})):
+                raise UserError(
+                    f"{self.path} holds a run with another config ({'; '.join(changes[:3])}). "
+                    "Choose another --out, or delete that folder."
+                )
+        elif self.path.exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
+            raise UserError(f"{self.path} exists and is not a cfsdk run. Choose a new or empty folder for --out.")
+
+    @contextmanager
+    def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
+        """Hold the folder for this process and this config."""
+        self.check(config)
+        self.path.mkdir(parents=True, exist_ok=True)
+        lock = FileLock(self.path / ".lock", timeout=0)
+        try:
+            lock.acquire()
+        except Timeout:
+            raise UserError(
+                f"{self.path} is in use by another process. Wait for it, or choose another --out."
+            ) from None
+        try:
+            self.check(config)
+            if not (self.path / "config.yaml").is_file():
+                write_text(self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+            write_json(self.path / "run.json", self.manifest)
+            yield
+        finally:
+            lock.release()
+
+    def is_done(self, step: str, key: str) -> bool:
+        done = self.manifest["steps"].get(step, {})
+        return done.get("key") == key and all((self.path / name).exists() for name in done["files"])
+
+    def reset(self, step: str) -> None:
+        """Remove the outputs of a step and all later ones, so that old and new results are never mixed."""
+        stale = list(_OUTPUTS)[list(_OUTPUTS).index(step) :]
+        manifest = self.manifest
+        manifest["steps"] = {name: done for name, done in manifest["steps"].items() if name not in stale}
+        write_json(self.path / "run.json", manifest)
+        for name in ("report.html", *(name for later in stale for name in _OUTPUTS[later])):
+            remove(self.path / name)
+
+    def finish(self, step: str, key: str, **facts: Any) -> None:
+        outputs = [self.path / name for name in _OUTPUTS[step]]
+        files = [f.relative_to(self.path).as_posix() for out in outputs for f in (out, *out.rglob("*")) if f.is_file()]
+        manifest = self.manifest
+        manifest["steps"][step] = {"key": key, **facts, "files": sorted(files)}
+        write_json(self.path / "run.json", manifest)
+
+    def store_sets(self, shards: Sequence[Path]) -> None:
+        """Copy finished shards in, so that the run stays whole without the cache."""
+        with atomic_path(self.path / "sets") as draft:
+            draft.mkdir()
+            for shard in shards:
+                shutil.copyfile(shard, draft / f"part-{shard.name}")
+
+    def store_drops(self, drops: Sequence[Dropped]) -> None:
+        write_jsonl(self.path / "dropped.jsonl", ({"id": d.id, "stage": d.stage, "reason": d.reason} for d in drops))
+
+
+def count_drops(drops: Sequence[Dropped]) -> list[tuple[Dropped, int]]:
+    """Group drops by stage and kind of reason. Return an example and the count of each, the commonest first."""
+    kinds = [(drop.stage, drop.reason.partition(":")[0]) for drop in drops]
+    return [(drops[kinds.index(kind)], count) for kind, count in Counter(kinds).most_common()]
+
+
+def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+    if isinstance(old, Mapping) and isinstance(new, Mapping) and old.get("name") == new.get("name"):
+        # An option that only one side has was added or retired by an upgrade of its plugin.
+        for name in (name for name in new if name in old or not key):
+            yield from _differences(old.get(name), new[name], f"{key}{key and '.'}{name}")
+    elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
+        for index, pair in enumerate(zip(old, new, strict=True)):
+            yield from _differences(*pair, f"{key}.{index}")
+    elif old != new:
+        yield f"{key} is {_brief(old)} there and {_brief(new)} here"
+
+
+def _brief(value: Any) -> str:
+    if isinstance(value, list):
+        return f"[{', '.join(map(_brief, value))}]"
+    return str(value.get("name", value) if isinstance(value, Mapping) else value)

@@ -1,0 +1,199 @@
+"""Running the stages that make sets, shard by shard, and resuming them."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from cfsdk._data.sample import Dropped, Sample
+from cfsdk._data.sets import CounterfactualSet
+from cfsdk._engine import steps
+from cfsdk._engine.config import Config
+from cfsdk._engine.fingerprint import digest, module_digest
+from cfsdk._engine.parquet import read_set_file, sets_table
+from cfsdk._engine.steps import Parsed, Plan, Report
+from cfsdk._engine.store import Stage, records_table
+from cfsdk._engine.workshop import Workshop
+from cfsdk._errors import Skip, UserError
+from cfsdk._files import atomic_path
+from cfsdk._roles.generation import Executor, Filter, Parser, Renderer, Source, Variator
+from cfsdk._roles.plugin import Plugin
+
+SHARD_SIZE = 64
+
+Job = tuple[str, Callable[[Report], Any]]
+"""A source's id, and the work that turns one of its records into the next stage's."""
+
+
+class Generation:
+    """The stages from a source to filtered sets: parse, vary, render, and one for each filter."""
+
+    def __init__(self, config: Config, workshop: Workshop) -> None:
+        self._config, self._workshop, self._context = config, workshop, workshop.context
+        self._source: Source = workshop.build(config.data)
+        self._parser: Parser = workshop.build(config.parser)
+        self._variators: list[Variator] = [workshop.build(choice) for choice in config.variators]
+        self._renderer: Renderer = workshop.build(config.renderer)
+        self._filters: list[Filter] = [workshop.build(choice) for choice in config.filters]
+        self._executor: Executor = workshop.build(config.executor)
+        self.names = ["parse", "vary", "render", *(f"filter:{choice.name}" for choice in config.filters)]
+
+    def plugins(self, stages: int) -> list[Plugin]:
+        """Return the plugins that the first so many stages use."""
+        first = [self._source, self._parser, *self._variators, self._renderer, self._executor]
+        return [*first, *self._filters[: max(stages - 3, 0)]]
+
+    @cached_property
+    def records(self) -> list[Sample | Dropped]:
+        """What the source yields, up to the limit."""
+        records = list(islice(self._source.read(), self._source.options.limit))
+        ids = Counter(record.id for record in records if isinstance(record, Sample))
+        if repeated := [id for id, count in ids.items() if count > 1]:
+            raise UserError(f'data: the image id "{repeated[0]}" is used more than once. Give each image its own id.')
+        if not records:
+            raise UserError("data: the source holds no images.")
+        return records
+
+    @property
+    def shards(self) -> range:
+        return range(-(-len(self.records) // SHARD_SIZE))
+
+    @cached_property
+    def _input_key(self) -> str:
+        def stamp(record: Sample | Dropped) -> Any:
+            stat = record.path.stat() if isinstance(record, Sample) and record.path and record.path.is_file() else None
+            return digest(record.model_dump_json(), stat and (stat.st_size, stat.st_mtime_ns))
+
+        return digest(module_digest(steps.__name__), SHARD_SIZE, [stamp(record) for record in self.records])
+
+    def stages(self, count: int | None = None) -> list[Stage]:
+        """Return the first so many stages, or all, with their keys."""
+        key, config = self._workshop.key, self._config
+        ingredients: list[Callable[[], Any]] = [
+            lambda: (key(self._parser), config.sets.heldout),
+            lambda: (key(self._renderer), [key(v) for v in self._variators], config.sets.model_dump(), config.seed),
+            lambda: key(self._renderer),
+            *(partial(key, judge) for judge in self._filters),
+        ]
+        stages, chained = [], self._input_key
+        for name, ingredient in islice(zip(self.names, ingredients, strict=True), count):
+            chained = digest(chained, name, ingredient())
+            stages.append(Stage(name, chained, self._context.cache))
+        return stages
+
+    def is_stored(self, stage: Stage) -> bool:
+        return all(stage.has(shard) for shard in self.shards)
+
+    def drops(self, stages: list[Stage]) -> list[Dropped]:
+        unread = [record for record in self.records if isinstance(record, Dropped)]
+        return unread + [drop for stage in stages for shard in self.shards for drop in stage.drops(shard)]
+
+    def run(self, stages: list[Stage]) -> Iterator[Stage]:
+        """Make the missing shards of each stage in turn, and yield each stage once it is stored."""
+        hook = self._workshop.registry.hook
+        for index, stage in enumerate(stages):
+            missing = [shard for shard in self.shards if not stage.has(shard)]
+            if missing:
+                jobs = self._jobs(stages[: index + 1])
+                total = sum(stages[index - 1].rows(s) if index else len(self._samples(s)) for s in missing)
+                total *= self._config.sets.per_source if stage.name == "vary" else 1
+                with self._context.progress.track(stage.name, total) as advance:
+                    table = records_table if index < 2 else sets_table
+                    for shard in self._executor.execute(partial(_process, stage, jobs, table, advance), missing):
+                        hook.cfsdk_shard(stage=stage.name, shard=shard)
+                for plugin in self.plugins(len(stages)):
+                    plugin.unload()
+            else:
+                self._context.progress.note(f"{stage.name}: reused from the cache")
+            hook.cfsdk_stage(stage=stage.name, reused=not missing)
+            yield stage
+
+    def _samples(self, shard: int) -> list[Sample]:
+        return [r for r in self.records[shard * SHARD_SIZE : (shard + 1) * SHARD_SIZE] if isinstance(r, Sample)]
+
+    def _jobs(self, stages: list[Stage]) -> Callable[[int], Iterator[Job]]:
+        """Do the last stage's prepare step, and return the function that lists a shard's jobs."""
+        name, config = stages[-1].name, self._config
+        if name == "parse":
+            return lambda shard: (
+                (s.id, _quiet(steps.parse, s, self._parser, config.sets.heldout)) for s in self._samples(shard)
+            )
+        if name == "vary":
+            return partial(self._vary_jobs, stages[0], self._prepare_renderer(stages[0]))
+        if name == "render":
+            return partial(self._render_jobs, stages[1], self._prepare_renderer(stages[0]))
+        judge, source = self._filters[len(stages) - 4], stages[-2]
+        sets = (item for shard in self.shards for item in read_set_file(source.file(shard)))
+        prepared = _prepared(stages[-1].folder / "prepared", partial(judge.prepare, sets))
+        return lambda shard: (
+            (item.source_id, partial(steps.sift, item, name.partition(":")[2], judge, prepared))
+            for item in read_set_file(source.file(shard))
+        )
+
+    def _prepare_renderer(self, parsed: Stage) -> Path:
+        """Prepare each split apart, so that nothing from a held-out photo can reach a training set."""
+        folder = Stage("prepare", digest(parsed.key, self._workshop.key(self._renderer)), self._context.cache).folder
+
+        def photos(split: str) -> Iterator[Any]:
+            with self._context.progress.track(f"prepare {split}", len(self.shards)) as advance:
+                for shard in self.shards:
+                    yield from ((p.sample, p.scene) for p in parsed.records(shard, Parsed) if p.split == split)
+                    advance(1)
+
+        for split in ("train", "heldout"):
+            _prepared(folder / split, partial(self._renderer.prepare, photos(split)))
+        return folder
+
+    def _vary_jobs(self, parsed: Stage, prepared: Path, shard: int) -> Iterator[Job]:
+        options = self._config.sets
+        for source in parsed.records(shard, Parsed):
+            for set_id in (f"{source.source_id}-{number}" for number in range(options.per_source)):
+                task = source.task(f"{self._config.seed}/vary/{set_id}", prepared)
+                yield (
+                    source.source_id,
+                    _quiet(steps.plan, set_id, source, task, self._renderer, self._variators, options),
+                )
+
+    def _render_jobs(self, varied: Stage, prepared: Path, shard: int) -> Iterator[Job]:
+        for plan in varied.records(shard, Plan):
+            task = plan.source.task(f"{self._config.seed}/render/{plan.set_id}", prepared)
+            yield plan.source.source_id, partial(steps.render, plan, task, self._renderer)
+
+
+def _quiet(step: Callable[..., Any], *arguments: Any) -> Callable[[Report], Any]:
+    """Make a job of a step that has no members to drop."""
+    return lambda _: step(*arguments)
+
+
+def _prepared(folder: Path, fill: Callable[[Path], None]) -> Path:
+    if not folder.is_dir():
+        with atomic_path(folder) as draft:
+            draft.mkdir()
+            fill(draft)
+    return folder
+
+
+def _process(
+    stage: Stage,
+    jobs: Callable[[int], Iterator[Job]],
+    table: Callable[..., Any],
+    advance: Callable[[int], None],
+    shard: int,
+) -> None:
+    """Process one shard of a stage: the one repeatable operation that executors schedule."""
+    results: list[Parsed | Plan | CounterfactualSet] = []
+    drops: list[Dropped] = []
+    for source_id, work in jobs(shard):
+        reasons: list[str] = []
+        try:
+            results.append(work(reasons.append))
+        except Skip as skip:
+            reasons.append(str(skip))
+        except Exception as error:
+            error.add_note(f'This happened in the stage "{stage.name}", on the source "{source_id}".')
+            raise
+        drops += [Dropped(id=source_id, stage=stage.name, reason=reason) for reason in reasons]
+        advance(1)
+    stage.write(shard, table(results), drops)

@@ -1,0 +1,83 @@
+"""Laying a config file, arguments and `--set` values over a preset."""
+
+from collections.abc import Mapping
+from importlib import resources
+from pathlib import Path
+from typing import Any
+
+import yaml
+
+from cfsdk._errors import UserError, suggestion
+
+_PRESETS = resources.files("cfsdk") / "_presets"
+
+
+def read_preset(name: str) -> dict[str, Any]:
+    known = sorted(file.name.removesuffix(".yaml") for file in _PRESETS.iterdir())
+    if name not in known:
+        raise UserError(f'no preset is named "{name}".{suggestion(name, known)} The presets are {", ".join(known)}.')
+    preset: dict[str, Any] = yaml.safe_load((_PRESETS / f"{name}.yaml").read_bytes())
+    return preset
+
+
+class _Loader(yaml.SafeLoader):
+    """Refuses a repeated key, where YAML readers silently keep the last."""
+
+    def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
+        seen = set()
+        for key, _ in node.value:
+            if isinstance(key, yaml.ScalarNode):
+                if key.value in seen:
+                    raise yaml.MarkedYAMLError(problem=f'"{key.value}" is given twice', problem_mark=key.start_mark)
+                seen.add(key.value)
+        return super().construct_mapping(node, deep)
+
+
+def parse_yaml(text: str | bytes, where: str) -> Any:
+    try:
+        return yaml.load(text, _Loader)
+    except yaml.MarkedYAMLError as error:
+        line = f", line {error.problem_mark.line + 1}" if error.problem_mark else ""
+        raise UserError(f"{where}{line}: this is not valid YAML: {error.problem}.") from None
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
+        raise UserError(f"{where}: this is not valid YAML in UTF-8: {' '.join(str(error).split())}.") from None
+
+
+def read_config(path: Path) -> dict[str, Any]:
+    if not path.is_file():
+        raise UserError(f"{path}: there is no such config file. Correct the path; a data set goes after --data.")
+    layer = parse_yaml(path.read_bytes(), str(path))
+    if not isinstance(layer, dict | None):
+        raise UserError(f"{path}: a config is a mapping of keys, such as `loss: sigmoid`.")
+    return layer or {}
+
+
+def overlay(old: Any, new: Any) -> Any:
+    """Lay a value over another. Mappings merge, except that naming another plugin drops the old one's options."""
+    if isinstance(old, Mapping) and isinstance(new, str) and old.get("name") == new:
+        return old
+    if isinstance(old, str) and isinstance(new, Mapping):
+        old = {"name": old}
+    if not (isinstance(old, Mapping) and isinstance(new, Mapping)):
+        return new
+    if "name" in old and new.get("name", old["name"]) != old["name"]:
+        return new
+    return {**old, **{key: overlay(old.get(key), value) for key, value in new.items()}}
+
+
+def assign(tree: Any, dotted: str, value: Any) -> Any:
+    """Return the tree with a value laid over a dotted key. An item of a list goes by its position or its name."""
+    key, _, rest = dotted.partition(".")
+    if isinstance(tree, list):
+        names = [item.get("name") if isinstance(item, Mapping) else item for item in tree]
+        if key not in names and not (key.isdecimal() and int(key) < len(tree)):
+            listed = ", ".join(map(str, names)) or "nothing"
+            raise UserError(f'the list holds {listed}, and has no item "{key}". To add one, set the whole list.')
+        at = names.index(key) if key in names else int(key)
+        return [*tree[:at], assign(tree[at], rest, value) if rest else overlay(tree[at], value), *tree[at + 1 :]]
+    if not isinstance(tree, Mapping | str | None):
+        raise UserError(f'{tree!r} has no key "{key}" that can be set.')
+    if not rest:
+        return overlay(tree, {key: value})
+    tree = overlay(tree, {})
+    return {**tree, key: assign(tree.get(key), rest, value)}

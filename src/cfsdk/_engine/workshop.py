@@ -1,0 +1,76 @@
+"""Building a pipeline's plugins, and knowing each one's cache key."""
+
+import os
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cfsdk._engine.config import Choice, choose
+from cfsdk._engine.fingerprint import class_digest, digest, plain_values
+from cfsdk._engine.registry import Registry, factory_of
+from cfsdk._errors import UserError
+from cfsdk._progress import Progress
+from cfsdk._roles.plugin import Context, Plugin
+
+
+class Workshop:
+    """Builds plugins from choices, and gives them all one context."""
+
+    def __init__(
+        self,
+        registry: Registry,
+        seed: int = 0,
+        cache: str | Path | None = None,
+        device: str | None = None,
+        progress: bool = True,
+    ) -> None:
+        default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cfsdk"
+        folder = Path(cache or os.environ.get("CFSDK_CACHE") or default).expanduser().resolve()
+        self.registry = registry
+        self.context = Context(seed, folder, Progress(progress), self.create, device)
+        self._built: dict[int, tuple[Plugin, str, Any]] = {}
+
+    def create(self, role: str, given: Any) -> Any:
+        """Build a plugin from a name, a mapping or an object."""
+        return self.build(choose(self.registry, role, given))
+
+    def build(self, choice: Choice) -> Any:
+        if isinstance(choice.origin, Plugin):
+            plugin, revision = choice.origin, 0
+        else:
+            record = choice.origin
+            plugin, revision = factory_of(record)(choice.options), record.revision
+            if getattr(plugin, "role", None) != record.role:
+                raise UserError(f'"{record.name}" is listed as a {record.role}, but {record.target} is not one.')
+        # Noted now, because a plugin may keep working state in its attributes later.
+        settings = plain_values({name: value for name, value in vars(plugin).items() if not name.startswith("_")})
+        self._built[id(plugin)] = plugin, choice.name, (revision, choice.model_dump(), settings)
+        plugin.context = self.context
+        return plugin
+
+    def name(self, plugin: Plugin) -> str:
+        return self._built[id(plugin)][1]
+
+    def key(self, plugin: Plugin) -> str:
+        """Hash all that decides a plugin's results: its options, code, revision, weights and parts."""
+        parts = [self.key(part) for part in self._needs(plugin)]
+        return digest(self._built[id(plugin)][2], class_digest(type(plugin)), plugin.fingerprint(), parts)
+
+    def ready(self, plugins: Iterable[Plugin], fetch: bool = True) -> None:
+        """Check the plugins and all that they need, and only then download anything."""
+        checked = list(self._check(plugins))
+        if fetch:
+            for plugin in checked:
+                plugin.fetch()
+
+    def _check(self, plugins: Iterable[Plugin]) -> Iterator[Plugin]:
+        for plugin in plugins:
+            try:
+                plugin.check()
+                yield from self._check(self._needs(plugin))
+            except UserError as error:
+                raise UserError(f"{plugin.role} {self.name(plugin)}: {error}") from error
+            yield plugin
+
+    def _needs(self, plugin: Plugin) -> list[Plugin]:
+        return [*plugin.parts(), *([self.context.model] if plugin.needs_model else [])]

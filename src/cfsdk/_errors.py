@@ -1,0 +1,21 @@
+"""The two exceptions that cfsdk treats specially, and the help that goes into their messages."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class UserError(Exception):
+    """A fault that the user can mend. The command line prints the message alone and exits with 2."""
+
+
+class Skip(Exception):
+    """One record cannot be used. It is named in `dropped.jsonl` with this reason, and the run goes on.
+
+    Write the reason as `"kind of fault: detail"`. The report counts drops by the part before the colon.
+    """
+
+
+def suggestion(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that names the nearest known name, or nothing if none is near."""
+    near = get_close_matches(name, list(known), n=1)
+    return f' Did you mean "{near[0]}"?' if near else ""

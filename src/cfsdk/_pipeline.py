@@ -1,0 +1,305 @@
+"""The whole job, or one step of it at a time."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import asdict
+from functools import cached_property
+from pathlib import Path
+from typing import Any
+
+from cfsdk._data.sample import Dropped
+from cfsdk._engine.config import load_config
+from cfsdk._engine.evaluation import run_evaluator, summarise
+from cfsdk._engine.fingerprint import digest, module_digest
+from cfsdk._engine.folder import RunFolder, count_drops
+from cfsdk._engine.generation import Generation
+from cfsdk._engine.layers import assign, read_preset
+from cfsdk._engine.parquet import read_sets
+from cfsdk._engine.registry import Registry
+from cfsdk._engine.workshop import Workshop
+from cfsdk._errors import UserError, suggestion
+from cfsdk._files import atomic_path, remove, write_json, write_jsonl
+from cfsdk._roles.learning import Evaluator, Loss, Model, Outcome, Trainer
+from cfsdk._roles.plugin import Plugin
+from cfsdk._run import Run, export_model, is_run, load_tuned
+
+
+class Pipeline:
+    """Makes counterfactual sets, trains on them, and scores the model before and after.
+
+    Each step first does the earlier ones, and none repeats work that is stored.
+
+    Attributes:
+        config: The resolved config, as it is written to `config.yaml`.
+        out: The run folder.
+    """
+
+    def __init__(
+        self,
+        config: str | Path | Mapping[str, Any] | None = None,
+        *,
+        preset: str | None = None,
+        out: str | Path | None = None,
+        limit: int | None = None,
+        overrides: Mapping[str, Any] | Iterable[tuple[str, Any]] = (),
+        plugins: Iterable[object] = (),
+        cache: str | Path | None = None,
+        device: str | None = None,
+        progress: bool = True,
+        **sections: Any,
+    ) -> None:
+        """Validate a config. Nothing is read, loaded or written yet.
+
+        Args:
+            config: A YAML file or a mapping, laid over the preset.
+            preset: By default "cpu" if data is given, and otherwise "quickstart".
+            out: The run folder. By default it is under `runs/`, named after the config.
+            limit: Read only the first this many source images.
+            overrides: Dotted keys and their values, as with `--set`. They are applied last.
+            plugins: Modules or objects that implement hooks, besides the installed ones.
+            cache: The cache folder that runs share.
+            device: A torch device. By default it is CUDA if there is one.
+            progress: Whether to show progress on stderr.
+            **sections: Any top-level key of a config, such as `data="coco/"` or `loss=MyLoss()`.
+        """
+        changes = [*sections.items(), *([] if limit is None else [("data.limit", limit)])]
+        changes += overrides.items() if isinstance(overrides, Mapping) else overrides
+        registry = Registry(plugins)
+        self._config = load_config(registry, config, preset, changes)
+        self.config: dict[str, Any] = self._config.model_dump(mode="json")
+        self.out = Path(out or Path("runs") / f"{self._config.data.name}-{digest(self.config)[:8]}")
+        self._folder = RunFolder(self.out)
+        self._folder.check(self.config)
+        self._workshop = workshop = Workshop(registry, self._config.seed, cache, device, progress)
+        self._progress = workshop.context.progress
+        self._generation = Generation(self._config, workshop)
+
+    def plan(self, until: str | None = None, *, train: bool = True) -> dict[str, str]:
+        """Check the plugins, the data and the weights, and say for each stage whether it is "stored" or "to do".
+
+        This is `--dry-run`: it downloads no weights, and writes no run folder.
+        """
+        count = self._stage_count(until)
+        self._ready(count, train, fetch=False)
+        stages = self._generation.stages(count)
+        in_run = count == len(self._generation.names) and self._folder.is_done("sets", stages[-1].key)
+        stored = {stage.name: in_run or self._generation.is_stored(stage) for stage in stages}
+        if train:
+            stored |= {step: self._folder.is_done(step, self._key(step)) for step in ("train", "evaluate")}
+        return {name: "stored" if done else "to do" for name, done in stored.items()}
+
+    def generate(self, until: str | None = None) -> Run:
+        """Make and store the sets. With `until` ("parse", "vary", "render" or "filter"), stop after that stage."""
+        with self._working(self._stage_count(until), train=False):
+            return Run(self.out)
+
+    def train(self) -> Run:
+        """Fit the adapter on the training sets."""
+        with self._working(self._stage_count(None), train=True):
+            self._train()
+            return Run(self.out)
+
+    def evaluate(self) -> dict[str, Any]:
+        """Score the untuned and the tuned model, and return the contents of `metrics.json`."""
+        with self._working(self._stage_count(None), train=True):
+            self._evaluate()
+            return Run(self.out).metrics
+
+    def run(self) -> Run:
+        """Do every step, and write the report."""
+        self.evaluate()
+        run = Run(self.out)
+        run.report()
+        return run
+
+    def export(self, to: str | Path, format: str | None = None) -> Path:
+        """Write the tuned model as a plain checkpoint into a new or empty folder."""
+        self.train()
+        return export_model(self.out, self._model, self._workshop, Path(to), format)
+
+    @staticmethod
+    def benchmark(
+        model: str | Path,
+        evaluator: str | Mapping[str, Any] | Evaluator,
+        *,
+        overrides: Mapping[str, Any] | None = None,
+        plugins: Iterable[object] = (),
+        cache: str | Path | None = None,
+        device: str | None = None,
+        progress: bool = True,
+    ) -> dict[str, Any]:
+        """Score one model on one benchmark, as `cfsdk eval` does.
+
+        Args:
+            model: A hub id, a checkpoint folder or a run folder.
+            evaluator: The benchmark, such as `{"name": "sugarcrepe", "data": "...", "images": "..."}`.
+            overrides: Options under `model.` or `evaluator.`, by dotted key.
+            plugins: As for a pipeline.
+            cache: As for a pipeline.
+            device: As for a pipeline.
+            progress: As for a pipeline.
+        """
+        run = Run(model) if is_run(Path(model)) else None
+        base = run.config["model"] if run else {**read_preset("cpu")["model"], "checkpoint": str(model)}
+        chosen = {"model": base, "evaluator": evaluator}
+        for key, value in (overrides or {}).items():
+            if key.partition(".")[0] not in chosen:
+                raise UserError(f'{key}: only keys under "model." and "evaluator." apply to a benchmark.')
+            chosen = assign(chosen, key, value)
+        workshop = Workshop(Registry(plugins), 0, cache, device, progress)
+        judge, scorer = workshop.create("evaluator", chosen["evaluator"]), workshop.create("model", chosen["model"])
+        workshop.context.model = scorer
+        workshop.ready([judge, scorer])
+        if run:
+            load_tuned(run.path, scorer, workshop)
+        name = workshop.name(judge)
+        return {name: summarise(run_evaluator(name, judge, scorer, run.sets("heldout") if run else ()))}
+
+    # These import torch, so they are built only for work that needs them.
+
+    @cached_property
+    def _trainer(self) -> Trainer:
+        trainer: Trainer = self._workshop.build(self._config.trainer)
+        return trainer
+
+    @cached_property
+    def _model(self) -> Model:
+        model: Model = self._workshop.build(self._config.model)
+        if adaptation := self._trainer.adaptation():
+            model.expect(adaptation)
+        return model
+
+    @cached_property
+    def _loss(self) -> Loss:
+        loss: Loss = self._workshop.build(self._config.loss)
+        return loss
+
+    @cached_property
+    def _evaluators(self) -> dict[str, Evaluator]:
+        return {choice.name: self._workshop.build(choice) for choice in self._config.evaluators}
+
+    def _stage_count(self, until: str | None) -> int:
+        names = self._generation.names
+        if until in (None, "filter"):
+            return len(names)
+        if until not in names:
+            known = [*names, "filter"]
+            raise UserError(f'no stage is named "{until}".{suggestion(until, known)} They are {", ".join(known)}.')
+        return names.index(until) + 1
+
+    def _ready(self, stages: int, train: bool, fetch: bool = True) -> None:
+        plugins = self._generation.plugins(stages)
+        if train or any(map(_needs_model, plugins)):
+            self._workshop.context.model = self._model
+        if train:
+            plugins = [*self._evaluators.values(), self._loss, self._trainer, self._model, *plugins]
+        self._workshop.ready(plugins, fetch=False)
+        self._generation.records  # noqa: B018 - a fault in the data should not wait for a download.
+        self._workshop.ready(plugins, fetch)
+
+    @contextmanager
+    def _working(self, stages: int, train: bool) -> Iterator[None]:
+        """Check all that the work needs, hold the run folder, and make the sets."""
+        self._ready(stages, train)
+        with self._folder.claim(self.config):
+            try:
+                self._generate(stages)
+                yield
+            finally:
+                if hasattr(self._workshop.context, "model"):
+                    self._model.unload()
+
+    def _key(self, step: str) -> str:
+        key = self._workshop.key
+        learning = [key(plugin) for plugin in (self._model, self._loss, self._trainer)]
+        trained = digest(self._generation.stages()[-1].key, module_digest(Loss.__module__), learning, self._config.seed)
+        return trained if step == "train" else digest(trained, [key(e) for e in self._evaluators.values()])
+
+    def _reused(self, step: str, key: str) -> bool:
+        if done := self._folder.is_done(step, key):
+            self._progress.note(f"{step}: already in {self.out}")
+            self._workshop.registry.hook.cfsdk_stage(stage=step, reused=True)
+        return done
+
+    def _generate(self, count: int) -> None:
+        generation, folder = self._generation, self._folder
+        stages = generation.stages(count)
+        whole = count == len(generation.names)
+        if whole and self._reused("sets", stages[-1].key):
+            return
+        for index, stage in enumerate(generation.run(stages)):
+            if not any(map(stage.rows, generation.shards)):
+                self._give_up(generation.drops(stages[: index + 1]))
+        drops = generation.drops(stages)
+        if whole:
+            folder.reset("sets")
+            folder.store_sets([stages[-1].file(shard) for shard in generation.shards if stages[-1].rows(shard)])
+            folder.store_drops(drops)
+            splits = Counter(item.split for item in read_sets(self.out))
+            folder.finish("sets", stages[-1].key, sources=len(generation.records), counts=dict(splits))
+            self._progress.note(
+                f"sets: {splits['train']} to train on and {splits['heldout']} held out, "
+                f"from {len(generation.records)} source images"
+            )
+        elif "sets" not in folder.manifest["steps"]:
+            folder.store_drops(drops)
+        for example, times in count_drops(drops):
+            self._progress.note(f"dropped in {example.stage}: {times} x {example.reason.partition(':')[0]}")
+
+    def _give_up(self, drops: list[Dropped]) -> None:
+        reasons = "".join(f"\n  {n} like this ({d.stage}, id {d.id}): {d.reason}" for d, n in count_drops(drops)[:4])
+        if "sets" not in self._folder.manifest["steps"]:
+            self._folder.store_drops(drops)
+            reasons += f"\n{self.out / 'dropped.jsonl'} names them all."
+        raise UserError(f"no sets could be made. Check that the data suits the renderer and the variators.{reasons}")
+
+    def _train(self) -> None:
+        key, hook = self._key("train"), self._workshop.registry.hook
+        if self._reused("train", key):
+            return
+        sets = list(read_sets(self.out, "train"))
+        if not sets:
+            raise UserError(
+                "every set is held out, so there is none to train on. Raise --limit, or lower sets.heldout."
+            )
+        self._folder.reset("train")
+        history = []
+        # The key names the folder, so a checkpoint from other code or weights is never resumed.
+        for figures in self._trainer.train(self._model, sets, self._loss, self.out / "checkpoints" / key):
+            history.append({"step": len(history) + 1, **figures})
+            hook.cfsdk_step(step=len(history), figures=figures)
+        with atomic_path(self.out / "adapter") as draft:
+            self._model.save_adapter(draft)
+        write_jsonl(self.out / "training.jsonl", history)
+        self._folder.finish("train", key)
+        remove(self.out / "checkpoints")
+        hook.cfsdk_stage(stage="train", reused=False)
+
+    def _evaluate(self) -> None:
+        key = self._key("evaluate")
+        if self._reused("evaluate", key):
+            return
+        # The untuned model goes first, so that a fault in a benchmark shows before the training is paid for.
+        outcomes = {"before": self._score("before")}
+        self._train()
+        load_tuned(self.out, self._model, self._workshop)
+        outcomes["after"] = self._score("after")
+        self._folder.reset("evaluate")
+        for when, results in outcomes.items():
+            records = ({"evaluator": name, **asdict(o)} for name, found in results.items() for o in found)
+            write_jsonl(self.out / "outcomes" / f"{when}.jsonl", records)
+        metrics = {when: {name: summarise(o) for name, o in results.items()} for when, results in outcomes.items()}
+        write_json(self.out / "metrics.json", metrics)
+        self._folder.finish("evaluate", key)
+        self._workshop.registry.hook.cfsdk_stage(stage="evaluate", reused=False)
+
+    def _score(self, when: str) -> dict[str, list[Outcome]]:
+        return {
+            name: run_evaluator(f"{name} {when}", evaluator, self._model, read_sets(self.out, "heldout"))
+            for name, evaluator in self._evaluators.items()
+        }
+
+
+def _needs_model(plugin: Plugin) -> bool:
+    return plugin.needs_model or any(map(_needs_model, plugin.parts()))

@@ -1,0 +1,159 @@
+"""The roles that turn data into sets."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from random import Random
+from typing import ClassVar
+
+from PIL import Image
+from pydantic import BaseModel, Field
+
+from cfsdk._data.edits import Canvas, Variant
+from cfsdk._data.sample import Credit, Dropped, Sample
+from cfsdk._data.scene import Scene
+from cfsdk._data.sets import CounterfactualSet
+from cfsdk._errors import Skip
+from cfsdk._roles.plugin import Options, Plugin
+
+
+class SourceOptions(Options):
+    """Options that every source has."""
+
+    limit: int | None = Field(None, ge=1)
+    """Read only the first this many images."""
+
+
+class Source(Plugin, ABC):
+    """Reads a data set. One that reads files has an option `path`."""
+
+    role = "source"
+    Options: ClassVar[type[BaseModel]] = SourceOptions
+
+    @classmethod
+    def recognises(cls, path: Path) -> bool:
+        """Say whether `--data PATH` means this source."""
+        return False
+
+    @abstractmethod
+    def read(self) -> Iterable[Sample | Dropped]:
+        """Yield a sample, or the reason why there is none, for each image. The order must not vary."""
+
+
+class Parser(Plugin, ABC):
+    """Works out what a sample shows."""
+
+    role = "parser"
+
+    @abstractmethod
+    def parse(self, sample: Sample, image: Image.Image | None) -> Scene:
+        """Return the sample's scene, or raise `Skip`. `image` is None for a sample without a photo."""
+
+
+class VariatorOptions(Options):
+    """Options that every variator has."""
+
+    share: float = Field(1.0, ge=0)
+    """Its weight when a set's edits are drawn."""
+    reserve: int = Field(0, ge=0)
+    """Members that it gets in each set before the shares are drawn."""
+
+
+class Variator(Plugin, ABC):
+    """Proposes edits of a scene."""
+
+    role = "variator"
+    Options: ClassVar[type[BaseModel]] = VariatorOptions
+
+    @abstractmethod
+    def vary(self, canvas: Canvas, rng: Random) -> Iterable[Variant]:
+        """Yield variants that the canvas allows, in random order. The core takes as many as it needs.
+
+        The core checks each pair of captions against both scenes, and passes over a variant whose main pair is wrong
+        or undecided, or whose scene the set has already.
+        """
+
+
+@dataclass(frozen=True)
+class Task:
+    """One sample's turn with a renderer.
+
+    Attributes:
+        sample: The sample.
+        scene: Its parsed scene, with masks.
+        rng: Seeded from the run's seed and the set's id.
+        prepared: The folder that `Renderer.prepare` filled from this sample's split.
+    """
+
+    sample: Sample
+    scene: Scene
+    rng: Random
+    prepared: Path
+
+
+@dataclass(frozen=True)
+class Drawing:
+    """An image, the scene that it really shows, and the photos that went into it."""
+
+    image: Image.Image
+    scene: Scene
+    sources: tuple[Credit, ...] = ()
+
+
+class Renderer(Plugin, ABC):
+    """Draws scenes.
+
+    Attributes:
+        operations: The edits that it can draw on any clear entity. For finer control, override `offer`.
+    """
+
+    role = "renderer"
+    operations: ClassVar[tuple[str, ...]] = ()
+
+    def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
+        """Fill a folder with whatever needs the whole data set. It is called once for each split, and cached."""
+
+    def offer(self, task: Task) -> Iterable[Canvas]:
+        """Yield the ways to draw a scene, best first. The first that gives a contrast is used."""
+        clear = tuple(entity.id for entity in task.scene.entities if entity.clear)
+        yield Canvas(scene=task.scene.without_masks(), operations=dict.fromkeys(self.operations, clear))
+
+    @abstractmethod
+    def render(self, canvas: Canvas, scenes: Sequence[Scene], task: Task) -> Sequence[Drawing | Skip]:
+        """Draw each scene of a set, the unedited one first, giving all the same treatment.
+
+        Put a `Skip` in the place of a scene that cannot be drawn, or raise one to drop the set.
+        """
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """A filter's judgement of one member. Write the reason for a drop as for `Skip`."""
+
+    keep: bool
+    score: float | None = None
+    reason: str = ""
+
+
+class Filter(Plugin, ABC):
+    """Keeps or drops the members of a set."""
+
+    role = "filter"
+
+    def prepare(self, sets: Iterable[CounterfactualSet], folder: Path) -> None:
+        """Fill a folder with whatever needs all the sets. It is called once, and cached."""
+
+    @abstractmethod
+    def judge(self, item: CounterfactualSet, prepared: Path) -> Sequence[Verdict]:
+        """Return a verdict for each member, or raise `Skip` to drop the set."""
+
+
+class Executor(Plugin, ABC):
+    """Schedules the shards of a stage."""
+
+    role = "executor"
+
+    @abstractmethod
+    def execute(self, process: Callable[[int], None], shards: Sequence[int]) -> Iterator[int]:
+        """Call `process` for each shard, in any order, and yield each one's number when it is done."""

@@ -1,0 +1,189 @@
+"""The roles that train a model on sets and score it."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Literal
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfsdk._data.scene import Value
+from cfsdk._data.sets import CounterfactualSet
+from cfsdk._roles.plugin import Plugin
+from cfsdk._roles.scoring import Batch, Block
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+class Adaptation(Value):
+    """Where LoRA goes.
+
+    Attributes:
+        rank: LoRA's r.
+        alpha: LoRA's alpha.
+        vision: How many top layers adapt besides the head, or None if the tower is frozen whole.
+        text: The same for the text tower.
+    """
+
+    rank: int
+    alpha: float
+    vision: int | Literal["all"] | None
+    text: int | Literal["all"] | None
+
+
+@dataclass(frozen=True)
+class Scores:
+    """A model's answer to some blocks.
+
+    Attributes:
+        blocks: An (images, texts) tensor of similarities for each block, unscaled.
+        images: The distinct images.
+        texts: The distinct texts.
+        image_features: A row for each of those images.
+        text_features: A row for each of those texts.
+    """
+
+    blocks: "list[Tensor]"
+    images: list[bytes] = field(repr=False)
+    texts: list[str]
+    image_features: "Tensor"
+    text_features: "Tensor"
+
+
+class Model(Plugin, ABC):
+    """Scores images against texts, takes LoRA, and exports itself. It loads its weights when first used."""
+
+    role = "model"
+
+    @abstractmethod
+    def encode_images(self, images: Sequence[bytes], whole: bool) -> "Tensor":
+        """Return features with one row for each encoded image. `whole` is as in `Block`."""
+
+    @abstractmethod
+    def encode_texts(self, texts: Sequence[str]) -> "Tensor":
+        """Return features with one row for each text."""
+
+    def compare(self, images: "Tensor", texts: "Tensor") -> "Tensor":
+        """Return the (images, texts) similarities of some features. By default they are unit vectors."""
+        return images @ texts.T
+
+    def score(self, blocks: Sequence[Block]) -> Scores:
+        """Answer blocks that agree on `whole`, encoding each distinct image and text once."""
+        (whole,) = {block.whole for block in blocks}
+        rows = {image: row for row, image in enumerate(dict.fromkeys(i for block in blocks for i in block.images))}
+        columns = {text: row for row, text in enumerate(dict.fromkeys(t for block in blocks for t in block.texts))}
+        images, texts = self.encode_images(list(rows), whole), self.encode_texts(list(columns))
+        answers = [
+            self.compare(images[[rows[image] for image in block.images]], texts[[columns[t] for t in block.texts]])
+            for block in blocks
+        ]
+        return Scores(answers, list(rows), list(columns), images, texts)
+
+    @property
+    @abstractmethod
+    def scale(self) -> "Tensor":
+        """The factor that turns similarities into logits."""
+
+    @property
+    @abstractmethod
+    def bias(self) -> "Tensor":
+        """The offset that a sigmoid loss adds to the logits. The trainer may change it in place."""
+
+    @property
+    @abstractmethod
+    def has_bias(self) -> bool:
+        """Whether the weights came with a bias. If not, the trainer calibrates one."""
+
+    def expect(self, adaptation: Adaptation) -> None:
+        """Learn in advance which layers will stay frozen, so that their results can be cached for every stage."""
+
+    @abstractmethod
+    def add_adapter(self, adaptation: Adaptation) -> "dict[str, Tensor]":
+        """Attach a new adapter, and return its weights by name."""
+
+    @abstractmethod
+    def save_adapter(self, folder: Path) -> None:
+        """Write the adapter and the bias into a new folder."""
+
+    @abstractmethod
+    def load_adapter(self, folder: Path) -> None:
+        """Attach a saved adapter. `unload` takes it off again."""
+
+    @abstractmethod
+    def export(self, folder: Path, format: str | None = None) -> None:
+        """Write a plain checkpoint, with any adapter merged in, into a new folder."""
+
+
+@dataclass(frozen=True)
+class LossValue:
+    """The scalar to minimise, and named parts of it for the loss curve."""
+
+    total: "Tensor"
+    terms: "dict[str, Tensor]" = field(default_factory=dict)
+
+
+class Loss(Plugin, ABC):
+    """Turns scores and labels into a number to minimise."""
+
+    role = "loss"
+
+    @abstractmethod
+    def compute(self, batch: Batch) -> LossValue:
+        """Ask the batch for the scores that are needed, and return the loss. Pairs labelled 0 must not count."""
+
+
+class Trainer(Plugin, ABC):
+    """Fits an adapter."""
+
+    role = "trainer"
+
+    def adaptation(self) -> Adaptation | None:
+        """Say where LoRA will go, if anywhere."""
+        return None
+
+    @abstractmethod
+    def train(
+        self, model: Model, sets: Sequence[CounterfactualSet], loss: Loss, checkpoints: Path
+    ) -> Iterable[dict[str, float]]:
+        """Train the model in place, yielding each step's "loss" and other figures.
+
+        Keep what is needed to resume in the folder `checkpoints`. After resuming, yield the earlier steps first.
+        """
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """How a model did on one item of a benchmark.
+
+    Attributes:
+        id: The item's id.
+        split: The part of the benchmark that it belongs to.
+        correct: Whether the model got it right. A tie is wrong.
+        tie: Whether scores that had to differ were equal.
+        measures: Further yes-or-no results, each of which is reported as a percentage.
+        scores: The similarities behind the result.
+    """
+
+    id: str
+    split: str
+    correct: bool
+    tie: bool = False
+    measures: dict[str, bool] = field(default_factory=dict)
+    scores: Sequence[Any] = ()
+
+
+Scorer = Callable[[Sequence[Block]], list[NDArray[np.float32]]]
+"""Answers each block with an (images, texts) array of finite similarities."""
+
+
+class Evaluator(Plugin, ABC):
+    """Runs a benchmark. One that reads files has the options `data` and, if they lie apart, `images`."""
+
+    role = "evaluator"
+
+    @abstractmethod
+    def evaluate(self, score: Scorer, heldout: Iterable[CounterfactualSet]) -> Iterable[Outcome]:
+        """Yield an outcome for each item. `heldout` holds the run's sets from photos that it did not train on."""

@@ -1,0 +1,100 @@
+"""What all plugins share: options, a context, and the moments at which the pipeline calls them."""
+
+from collections.abc import Callable, Mapping
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar
+
+from pydantic import AfterValidator, BaseModel, ConfigDict
+
+from cfsdk._progress import Progress
+
+if TYPE_CHECKING:
+    from cfsdk._roles.learning import Model
+
+
+class Options(BaseModel):
+    """The base of every plugin's options. An unknown key is an error, and a field's docstring is its help."""
+
+    model_config = ConfigDict(
+        extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, validate_default=True
+    )
+
+
+def _existing(path: Path) -> Path:
+    path = path.expanduser().resolve()
+    if not path.exists():
+        raise ValueError(f"{path} does not exist; correct the path")
+    return path
+
+
+ExistingPath = Annotated[Path, AfterValidator(_existing)]
+"""The type of an option that names a file or folder. It is checked, and stored as an absolute path."""
+
+
+class Context:
+    """What a pipeline shares with its plugins.
+
+    Attributes:
+        seed: The run's seed.
+        cache: The cache folder that runs share.
+        progress: `progress.track(title, total)` shows a bar, and `progress.note(text)` prints a line.
+        create: `create(role, config)` builds another plugin, for one that is made of others.
+        model: The run's model, for a plugin that sets `needs_model`.
+    """
+
+    model: "Model"
+
+    def __init__(
+        self,
+        seed: int,
+        cache: Path,
+        progress: Progress,
+        create: Callable[[str, str | Mapping[str, Any]], "Plugin"],
+        device: str | None = None,
+    ) -> None:
+        self.seed, self.cache, self.progress, self.create, self._device = seed, cache, progress, create, device
+
+    @cached_property
+    def device(self) -> str:
+        """The torch device to compute on."""
+        import torch
+
+        return self._device or ("cuda" if torch.cuda.is_available() else "cpu")
+
+
+class Plugin:
+    """The base of every role. Build one with its options as keywords, or as one options object.
+
+    Attributes:
+        Options: The options model. Subclass the role's own.
+        needs_model: Whether it uses `context.model`, whose weights are then fetched before the work starts.
+        options: This instance's options.
+        context: Set by the pipeline before it calls anything.
+    """
+
+    role: ClassVar[str]
+    Options: ClassVar[type[BaseModel]] = Options
+    needs_model: ClassVar[bool] = False
+    options: Any
+    context: Context
+
+    def __init__(self, options: BaseModel | None = None, /, **values: Any) -> None:
+        self.options = self.Options(**values) if options is None else options
+
+    def parts(self) -> "list[Plugin]":
+        """Return the plugins that this one is made of. They are checked with it, and enter its cache key."""
+        return []
+
+    def check(self) -> None:
+        """Raise `UserError` if this plugin cannot work. It is called before any stage starts, and must be quick."""
+
+    def fetch(self) -> None:
+        """Download what is needed. It is called after every `check` has passed, and not in a dry run."""
+
+    def fingerprint(self) -> str:
+        """Describe what changes its results besides its options and code, such as the weights' revision."""
+        return ""
+
+    def unload(self) -> None:
+        """Free memory. It is called when the plugin's stage ends."""

@@ -1,0 +1,103 @@
+"""How losses and evaluators ask for scores, without knowing how a model computes them."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, field
+from itertools import accumulate
+from typing import TYPE_CHECKING
+
+from cfsdk._data.claims import Caption, Statement
+from cfsdk._data.scene import Scene
+from cfsdk._data.sets import CounterfactualSet
+from cfsdk._data.truth import Truth
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+
+@dataclass(frozen=True)
+class Block:
+    """A request to score each of some images against each of some texts.
+
+    Attributes:
+        images: Encoded image files.
+        texts: Captions.
+        whole: Show the model all of each image, even if its own preprocessing would crop. A set's captions may name
+            something at the edge. A published benchmark wants the model's own preprocessing.
+    """
+
+    images: tuple[bytes, ...] = field(repr=False)
+    texts: tuple[str, ...]
+    whole: bool = True
+
+
+class Batch:
+    """The sets of one training step, as a loss sees them.
+
+    Images and captions are numbered through the batch, set after set. Nothing is scored until the loss asks.
+
+    Attributes:
+        sets: The sets.
+        images: For each set, the numbers of its images.
+        captions: For each set, the numbers of its captions.
+        bias: The learnable offset of a sigmoid loss, as a scalar tensor. Scores do not include it.
+    """
+
+    def __init__(
+        self, sets: Sequence[CounterfactualSet], score: "Callable[[Sequence[Block]], list[Tensor]]", bias: "Tensor"
+    ) -> None:
+        """Make a batch whose blocks are answered by `score`, with scaled similarities."""
+        self.sets, self.bias, self._score = sets, bias, score
+        self.images = _ranges([len(item.members) for item in sets])
+        self.captions = _ranges([len(item.captions) for item in sets])
+        self._members = [(s, i, member) for s, item in enumerate(sets) for i, member in enumerate(item.members)]
+        self._captions = [(s, j, caption) for s, item in enumerate(sets) for j, caption in enumerate(item.captions)]
+
+    def scores(self, requests: Sequence[tuple[Sequence[int], Sequence[int | str]]]) -> "list[Tensor]":
+        """Return an (images, captions) tensor of scaled similarities for each request.
+
+        A caption is a number, or a text of the loss's own. Ask for everything in one call: then each image and text
+        is encoded once.
+        """
+        blocks = [
+            Block(
+                tuple(self._members[i][2].image for i in images),
+                tuple(j if isinstance(j, str) else self._captions[j][2].text for j in captions),
+            )
+            for images, captions in requests
+        ]
+        return self._score(blocks)
+
+    def labels(self, images: Sequence[int], captions: Sequence[int]) -> "Tensor":
+        """Return (images, captions) labels: 1 true, -1 false, and 0 for a pair to leave out.
+
+        Within a set they are the set's own. Across sets a pair is false, or is left out if the caption may be true.
+        """
+        labels = [[self._label(i, j) for j in captions] for i in images]
+        return self.bias.new_tensor(labels).reshape(len(images), len(captions))
+
+    def within_sets(self) -> "list[tuple[Tensor, Tensor]]":
+        """Return each set's own (scores, labels)."""
+        requests = list(zip(self.images, self.captions, strict=True))
+        return [(s, self.labels(*request)) for s, request in zip(self.scores(requests), requests, strict=True)]
+
+    def _label(self, image: int, caption: int) -> int:
+        (home, i, member), (other, j, foreign) = self._members[image], self._captions[caption]
+        item = self.sets[home]
+        if home == other:
+            return item.labels[i][j]
+        own = zip(item.captions, item.labels[i], strict=True)
+        if any(label != Truth.FALSE and mine.text.casefold() == foreign.text.casefold() for mine, label in own):
+            return 0
+        return -1 if _refutes(member.scene, foreign) else 0
+
+
+def _refutes(scene: Scene, caption: Caption) -> bool:
+    """Say whether another set's caption counts as false. Its free text does, as in any contrastive training."""
+    return any(
+        not scene.statements.get(term.text) if isinstance(term, Statement) else term.evaluate(scene) == Truth.FALSE
+        for term in caption.claim.terms
+    )
+
+
+def _ranges(lengths: Sequence[int]) -> list[range]:
+    return [range(end - length, end) for length, end in zip(lengths, accumulate(lengths), strict=True)]

@@ -1,0 +1,85 @@
+"""A stored run: reading it, reporting on it and exporting its model."""
+
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
+
+from cfsdk._data.sample import Dropped
+from cfsdk._data.sets import CounterfactualSet, Split
+from cfsdk._engine.folder import RunFolder
+from cfsdk._engine.parquet import read_sets
+from cfsdk._engine.registry import Registry
+from cfsdk._engine.workshop import Workshop
+from cfsdk._errors import UserError
+from cfsdk._files import atomic_path, write_text
+from cfsdk._report.page import render_page
+from cfsdk._roles.learning import Model
+
+
+class Run:
+    """A run folder. It needs neither the cache nor the source data.
+
+    Attributes:
+        path: The folder.
+    """
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        self._folder = RunFolder(self.path)
+        if not is_run(self.path):
+            raise UserError(f"{path} is not a run folder. Give the --out folder of `cfsdk run` or `cfsdk generate`.")
+        self._folder.manifest  # noqa: B018 - refuses a newer format.
+
+    @property
+    def config(self) -> dict[str, Any]:
+        """The resolved config."""
+        return self._folder.config
+
+    @property
+    def metrics(self) -> dict[str, Any]:
+        """`before` and `after`, each by evaluator. It is empty until the run has been evaluated."""
+        return dict(self._folder.read("metrics.json", {}))
+
+    @property
+    def dropped(self) -> list[Dropped]:
+        """Everything that was left out."""
+        return [Dropped(**drop) for drop in self._folder.read("dropped.jsonl", [])]
+
+    def sets(self, split: Split | None = None) -> Iterator[CounterfactualSet]:
+        """Yield the stored sets, or those of one split."""
+        return read_sets(self.path, split)
+
+    def report(self) -> Path:
+        """Write `report.html` from what the folder holds, and return its path."""
+        write_text(self.path / "report.html", render_page(self._folder))
+        return self.path / "report.html"
+
+    def export(self, to: str | Path, format: str | None = None, *, plugins: Iterable[object] = ()) -> Path:
+        """Write the tuned model as a plain checkpoint into a new or empty folder, and return that folder."""
+        workshop = Workshop(Registry(plugins), device="cpu")
+        return export_model(self.path, workshop.create("model", self.config["model"]), workshop, Path(to), format)
+
+
+def is_run(path: Path) -> bool:
+    return (path / "config.yaml").is_file() and (path / "run.json").is_file()
+
+
+def load_tuned(run: Path, model: Model, workshop: Workshop) -> None:
+    """Put a run's adapter on its base model."""
+    if "train" not in RunFolder(run).manifest["steps"]:
+        raise UserError(f"{run} has no trained adapter. Finish it with `cfsdk run {run / 'config.yaml'} --out {run}`.")
+    workshop.ready([model])
+    model.unload()
+    model.load_adapter(run / "adapter")
+
+
+def export_model(run: Path, model: Model, workshop: Workshop, to: Path, format: str | None) -> Path:
+    if to.exists() and (to.is_file() or any(to.iterdir())):
+        raise UserError(f"{to} is not empty. Choose a new or empty folder for --to.")
+    load_tuned(run, model, workshop)
+    try:
+        with atomic_path(to.resolve()) as draft:
+            model.export(draft, format)
+    finally:
+        model.unload()
+    return to
