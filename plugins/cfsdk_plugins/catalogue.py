@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from cfsdk import PluginRecord, hookimpl
+from cfsdk import Options, PluginRecord, hookimpl
 from cfsdk_plugins.losses.options import MultiChoiceOptions, NoOptions, SetAwareOptions
 from cfsdk_plugins.models.options import TransformersOptions
 from cfsdk_plugins.trainers.options import LoraOptions
@@ -57,7 +57,7 @@ _PLUGINS = {
 }
 
 # These plugins import torch, so their options live apart: listing and validating stay quick.
-_OPTIONS = {
+_OPTIONS: dict[str, type[Options]] = {
     "transformers": TransformersOptions,
     "set-aware": SetAwareOptions,
     "contrastive": NoOptions,

@@ -264,7 +264,7 @@ class Pipeline:
                 "every set is held out, so there is none to train on. Raise --limit, or lower sets.heldout."
             )
         self._folder.reset("train")
-        history = []
+        history: list[dict[str, float]] = []
         # The key names the folder, so a checkpoint from other code or weights is never resumed.
         for figures in self._trainer.train(self._model, sets, self._loss, self.out / "checkpoints" / key):
             history.append({"step": len(history) + 1, **figures})

@@ -6,6 +6,7 @@ from random import Random
 from cfsdk import Box, Entity, Scene
 
 _MARGIN = 0.012
+_LARGE = 0.05
 
 
 def box_of(entity: Entity) -> Box:
@@ -22,15 +23,13 @@ def moved(entity: Entity, x: float, y: float, scale: float = 1.0) -> Entity:
     return entity.but(box=Box.around(x, y, width, height))
 
 
-def has_room(scene: Scene, entities: Iterable[Entity]) -> bool:
-    """Say whether these entities of a scene keep clear of all that can be recognised in it."""
+def has_room(scene: Scene, entities: Iterable[Entity], margin: float = _MARGIN) -> bool:
+    """Say whether these entities of a scene keep off all that is recognisable or large in it."""
+    kept = [(e.id, e.box) for e in scene.entities if e.box and (e.clear or e.box.area >= _LARGE) and not e.crowd]
     for entity in entities:
         box = box_of(entity)
-        padded = Box.around(*box.centre, box.width + _MARGIN, box.height + _MARGIN)
-        if any(
-            other.id != entity.id and other.clear and other.box and padded.overlap(other.box)
-            for other in scene.entities
-        ):
+        padded = Box.around(*box.centre, box.width + margin, box.height + margin)
+        if any(id != entity.id and padded.overlap(other) for id, other in kept):
             return False
     return True
 

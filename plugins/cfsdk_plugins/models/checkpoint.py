@@ -4,12 +4,13 @@ import hashlib
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
 
 import huggingface_hub as hub
+from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from cfsdk import UserError
 
@@ -79,7 +80,8 @@ class Checkpoint:
         if self.is_local:
             return Path(self.name)
         patterns = [*_SMALL, "pytorch_model*.bin" if self.is_pickled else "model*.safetensors"]
-        with self._asking_the_hub():
+        here = self._config_file.parent
+        with self._asking_the_hub(), disable_progress_bars() if any(here.glob(patterns[-1])) else nullcontext():
             return Path(hub.snapshot_download(self.name, revision=self.version, allow_patterns=patterns))
 
     @contextmanager

@@ -122,9 +122,9 @@ def _read_out(layer: Any, causal: bool, tokens: Tensor, positions: Tensor) -> Te
     hidden = torch.arange(tokens.shape[1], device=tokens.device) > positions[:, None] if causal else None
     keys, values = _weight(attention.k_proj, "weight"), _weight(attention.v_proj, "weight")
     mixed = _attend(attention.q_proj(normed[rows, positions]), normed, keys, values, attention.num_heads, hidden)
-    token: Tensor = tokens[rows, positions] + attention.out_proj(mixed + attention.v_proj.bias)
-    token = token + layer.mlp(layer.layer_norm2(token))
-    return token
+    token = tokens[rows, positions] + attention.out_proj(mixed + attention.v_proj.bias)
+    result: Tensor = token + layer.mlp(layer.layer_norm2(token))
+    return result
 
 
 def _siglip_pool(head: Any, tokens: Tensor) -> Tensor:
@@ -132,9 +132,9 @@ def _siglip_pool(head: Any, tokens: Tensor) -> Tensor:
     queries, keys, values = _weight(head.attention, "in_proj_weight").chunk(3)
     query_bias, _, value_bias = attention.in_proj_bias.chunk(3)
     query = linear(head.probe[0], queries, query_bias)
-    pooled: Tensor = attention.out_proj(_attend(query, tokens, keys, values, attention.num_heads, None) + value_bias)
-    pooled = pooled + head.mlp(head.layernorm(pooled))
-    return pooled
+    pooled = attention.out_proj(_attend(query, tokens, keys, values, attention.num_heads, None) + value_bias)
+    result: Tensor = pooled + head.mlp(head.layernorm(pooled))
+    return result
 
 
 def _attend(query: Tensor, tokens: Tensor, keys: Tensor, values: Tensor, heads: int, hidden: Tensor | None) -> Tensor:

@@ -24,6 +24,7 @@ _COMPOUND_ENDS = words(
     """stop, station, track, tracks, paper, box, cutter, rack, lot, lane, lift, slope, resort, pole, poles, room, cage,
     food, juice, case, shelf, shop, store, tower, park, ramp, pad, field, court, door, window, seat, wheel, lid, top"""
 )
+_BODY_PARTS = words("hand, hands, finger, fingers, arm, foot, feet, leg, legs")
 _AFTER_THE_FRUIT = words("and, on, in, is, are, with, next, near, sits, sitting, that, to, of, slice, slices")
 _PREDICATES = {phrase: phrase for phrase in words("next to, beside, near, behind, in front of, on top of, under")}
 _PREDICATES |= {phrase: phrase for phrase in words("above, below, on, in, with, talking to, looking at, playing with")}
@@ -112,6 +113,15 @@ def _modifiers(tokens: list[str], noun: int) -> tuple[int, tuple[str, ...]]:
     ):
         at -= 1
     return at, tuple(_COLOURS.get(token, token) for token in tokens[at:noun] if token in tints)
+
+
+def names_a_body_part(caption: str) -> bool:
+    """Say whether a caption has "a hand" or "a man's feet", as opposed to someone with a thing "in his hand"."""
+    tokens = ["", "", *_tokens(caption)]
+    return any(
+        token in _BODY_PARTS and not {*tokens[at - 2 : at]} & {"his", "her", "their", "its", "in", "with"}
+        for at, token in enumerate(tokens)
+    )
 
 
 def find_relations(caption: str, mentions: list[Mention]) -> Iterator[tuple[Mention, str, Mention]]:

@@ -14,7 +14,8 @@ import cfsdk
 from cfsdk import Entity, Parser, Relation, Sample, Scene, Skip
 from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.domain.directions import mirror_text
-from cfsdk_plugins.parsers.mentions import Mention, find_mentions, find_relations
+from cfsdk_plugins.parsers.mentions import Mention, find_mentions, find_relations, names_a_body_part
+from cfsdk_plugins.parsers.visibility import is_recognisable
 
 _Mentions = list[list[Mention]]
 """The mentions of one category, caption by caption."""
@@ -24,7 +25,7 @@ class Rules(Parser):
     """Takes entities from the annotations, and lets the captions and the pixels confirm and describe them."""
 
     class Options(cfsdk.Options):
-        min_area: float = Field(0.012, ge=0, le=1)
+        min_area: float = Field(0.02, ge=0, le=1)
         """The share of the picture that an object's box must cover for a new caption to name it."""
         agreement: float = Field(0.4, ge=0, le=1)
         """The share of a photo's captions that must name an object, or use a word such as "boy" for it."""
@@ -44,7 +45,8 @@ class Rules(Parser):
         for entity in scene.entities:
             by_name[entity.name].append(entity)
         pixels = None if image is None else np.asarray(image)
-        entities = tuple(self._described(e, by_name[e.name], said[e.name], pixels) for e in scene.entities)
+        parts = any(map(names_a_body_part, sample.captions))
+        entities = tuple(self._described(e, by_name[e.name], said[e.name], pixels, parts) for e in scene.entities)
         statements = dict(scene.statements) | _statements(sample.captions)
         if not entities and not statements:
             raise Skip("no entities: nothing is annotated, and no caption names a known thing")
@@ -70,12 +72,11 @@ class Rules(Parser):
                 complete.add(name)
         return Scene(entities=tuple(entities), complete=frozenset(complete))
 
-    def _described(self, entity: Entity, kin: list[Entity], said: _Mentions, pixels: NDArray[Any] | None) -> Entity:
-        largest = max(other.box.area if other.box else 0 for other in kin)
+    def _described(
+        self, entity: Entity, kin: list[Entity], said: _Mentions, pixels: NDArray[Any] | None, parts: bool
+    ) -> Entity:
         clear = entity.clear and self._enough(sum(map(bool, said)), len(said))
-        if box := entity.box:
-            # Captions vouch for the main one of a kind. A much smaller one, or a sliver, may be anything.
-            clear &= box.area >= max(self.options.min_area, largest / 4) and min(box.width, box.height) >= 0.06
+        clear = clear and is_recognisable(entity, kin, pixels, self.options.min_area, parts)
         # With several of a kind, a caption's words cannot be tied to one of them.
         alone = len(kin) == 1 and all(len(found) <= 1 and all(m.count == 1 for m in found) for found in said)
         own = [m for found in said for m in found] if alone else []
@@ -132,7 +133,7 @@ def _relations(captions: tuple[str, ...], mentions: _Mentions, by_name: dict[str
 
 def _statements(captions: tuple[str, ...]) -> dict[str, bool]:
     """Keep the captions that say left or right as true, and their mirrored wordings as false."""
-    statements = {}
+    statements: dict[str, bool] = {}
     for caption in captions:
         if (mirrored := mirror_text(caption)) and mirrored not in captions:
             statements |= {caption: True, mirrored: False}

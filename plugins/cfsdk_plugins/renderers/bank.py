@@ -15,7 +15,7 @@ from cfsdk_plugins.renderers.cutouts import CutoutRules, empty_square, flaw, pas
 from cfsdk_plugins.renderers.pixels import footprint, photo_pixels
 
 _WORKING_SIDE = 1024
-_LEAST_BACKGROUND = 140
+_LEAST_BACKGROUND = 120
 
 
 class Patch(BaseModel):

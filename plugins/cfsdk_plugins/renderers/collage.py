@@ -11,7 +11,7 @@ from cfsdk_plugins.renderers.bank import Bank, Cutout
 _LARGEST = 0.45  # Of the picture's side, so that four things fit.
 _MOST_ENLARGED = 2.0
 _STOCK_OF_A_KIND, _OTHER_KINDS = 4, 8
-_LEAST_TONE_GAP = 45
+_LEAST_TONE_GAP = 110
 
 
 def cast(task: Task, bank: Bank) -> list[tuple[Entity, Cutout]]:

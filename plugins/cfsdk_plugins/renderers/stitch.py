@@ -5,16 +5,15 @@ from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
-import numpy as np
-from PIL import Image, ImageFilter, ImageOps
+from PIL import Image
 from pydantic import Field
 
-from cfsdk import Box, Canvas, Credit, Drawing, Entity, Renderer, Sample, Scene, Skip, Task
-from cfsdk_plugins.domain.layout import box_of
+from cfsdk import Canvas, Drawing, Renderer, Sample, Scene, Skip, Task
 from cfsdk_plugins.renderers import collage
 from cfsdk_plugins.renderers.bank import Bank, fill
+from cfsdk_plugins.renderers.brush import Brush
 from cfsdk_plugins.renderers.cutouts import CutoutRules
-from cfsdk_plugins.renderers.pixels import photo_pixels, recoloured
+from cfsdk_plugins.renderers.pixels import photo_pixels
 
 _open_bank = lru_cache(maxsize=2)(Bank)
 
@@ -53,51 +52,13 @@ class Stitch(Renderer):
             credits.append(patch.credit)
         else:
             background = Image.fromarray(photo_pixels(task.sample, side))
-        # The edge differs from set to set, so that no one artefact is learnt, and never within a set.
-        feather = task.rng.uniform(0.5, 1.3)
-        asked = [(entity.look, entity.attributes) for scene in scenes for entity in scene.entities if entity.look]
-        painted = {look for look, attributes in asked if attributes != bank.cutouts[look].entity.attributes}
+        brush = Brush(bank, background, tuple(credits), scenes, task.rng)
         drawings: list[Drawing | Skip] = []
         for scene in scenes:
+            # No caption says where an addition is, so one that cannot be seen may be put elsewhere.
+            loose = {entity.id for entity in scene.entities} - {entity.id for entity in canvas.scene.entities}
             try:
-                drawings.append(_draw(scene, background.copy(), credits, bank, painted, feather))
+                drawings.append(brush.draw(scene, loose))
             except Skip as skip:
                 drawings.append(skip)
         return drawings
-
-
-def _draw(
-    scene: Scene, image: Image.Image, credits: list[Credit], bank: Bank, painted: set[str], feather: float
-) -> Drawing:
-    drawn: list[Entity] = []
-    for entity in scene.entities:
-        if entity.look:
-            cutout = bank.cutouts[entity.look]
-            piece = bank.open(cutout)
-            rgb, alpha = piece.convert("RGB"), piece.getchannel("A")
-            if entity.look in painted:
-                old, new = cutout.entity.attributes["colour"], entity.attributes["colour"]
-                rgb = Image.fromarray(recoloured(np.asarray(rgb), np.asarray(alpha) > 0, old, new))
-            entity = entity.but(box=_paste(image, rgb, alpha, box_of(entity), feather))
-            credits = [*credits, cutout.credit]
-        drawn.append(entity)
-    for top in (entity for entity in drawn if entity.look):
-        for other in (entity for entity in drawn if entity is not top and entity.clear and entity.box):
-            if box_of(top).overlap(box_of(other)) > 0.05 * box_of(other).area:
-                raise Skip(f"overlap: the {top.name} would cover the {other.name}")
-    return Drawing(image, scene.but(entities=tuple(drawn)), tuple(dict.fromkeys(credits)))
-
-
-def _paste(image: Image.Image, rgb: Image.Image, alpha: Image.Image, box: Box, feather: float) -> Box:
-    """Blend a cut-out into a box without stretching it, and return the box that it really fills."""
-    left, top, right, bottom = box.pixels(image.size)
-    if min(left, top) < 0 or right > image.width or bottom > image.height or min(right - left, bottom - top) < 4:
-        raise Skip("no room: a cut-out's box is too small, or leaves the frame")
-    rgb = ImageOps.contain(rgb, (right - left, bottom - top), Image.Resampling.LANCZOS)
-    # Shrinking the mask first keeps the old background from showing as a halo.
-    alpha = ImageOps.expand(alpha.resize(rgb.size, Image.Resampling.BILINEAR), 4)
-    alpha = ImageOps.crop(alpha.filter(ImageFilter.MinFilter(3)).filter(ImageFilter.GaussianBlur(feather)), 4)
-    left, top = (left + right - rgb.width) // 2, (top + bottom - rgb.height) // 2
-    image.paste(rgb, (left, top), alpha)
-    width, height = image.size
-    return Box(x0=left / width, y0=top / height, x1=(left + rgb.width) / width, y1=(top + rgb.height) / height)

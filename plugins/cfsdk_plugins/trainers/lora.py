@@ -47,7 +47,10 @@ class Lora(Trainer):
         if not model.has_bias:
             objective.calibrate_bias(self._batch(sets, 0))
         weights = {**adapter, "bias": model.bias.requires_grad_()}
-        groups = [{"params": list(adapter.values())}, {"params": [model.bias], "weight_decay": 0.0}]
+        groups: list[dict[str, Any]] = [
+            {"params": list(adapter.values())},
+            {"params": [model.bias], "weight_decay": 0.0},
+        ]
         accelerator = self._accelerator()
         optimizer = accelerator.prepare(torch.optim.AdamW(groups, weight_decay=options.weight_decay))
         history: list[dict[str, float]] = []

@@ -7,7 +7,15 @@ from cfsdk import Canvas, Caption, Claim, Edit, Pair, Scene, Statement, Variant,
 from cfsdk_plugins.domain import layout
 from cfsdk_plugins.domain.directions import mirror_text
 from cfsdk_plugins.variators.spatial import spatial_relations
-from cfsdk_plugins.variators.wording import CONVERSE, located_pairs, related_pairs, shuffled, sole, thing_for
+from cfsdk_plugins.variators.wording import (
+    CONVERSE,
+    by_prominence,
+    located_pairs,
+    related_pairs,
+    shuffled,
+    sole,
+    thing_for,
+)
 
 
 class Position(Variator):
@@ -49,7 +57,7 @@ def _mirrors(scene: Scene, rng: Random) -> Iterator[Variant]:
         if predicate in ("left of", "right of"):
             pairs = related_pairs(thing_for(a, rng), thing_for(b, rng), predicate, CONVERSE[predicate], rng)
             yield Variant(edit=edit, scene=mirrored, pairs=pairs)
-    for entity in shuffled(sole(scene, scene.entities), rng):
+    for entity in by_prominence(sole(scene, scene.entities), rng):
         if entity.box:
             pairs = located_pairs(thing_for(entity, rng), entity.box.centre[0] < 0.5, rng)
             yield Variant(edit=edit, scene=mirrored, pairs=pairs)

@@ -31,6 +31,11 @@ def shuffled(items: Iterable[T], rng: Random) -> list[T]:
     return rng.sample(items, len(items))
 
 
+def by_prominence(entities: Iterable[Entity], rng: Random) -> list[Entity]:
+    """Shuffle entities so that large ones tend to come first."""
+    return sorted(entities, key=lambda entity: rng.expovariate(entity.box.area**2 if entity.box else 1))
+
+
 def thing_for(entity: Entity, rng: Random, colour: bool | None = None) -> Thing:
     """Choose how to refer to an entity. Unless `colour` decides it, a known colour is named half the time."""
     alias = rng.choice(entity.aliases) if entity.aliases and rng.random() < 0.6 else None
@@ -47,7 +52,7 @@ def sole(scene: Scene, entities: Iterable[Entity]) -> list[Entity]:
 def companion(scene: Scene, names: Iterable[str], rng: Random) -> list[Thing]:
     """Return one recognisable thing of another kind to name alongside, if there is any."""
     others = [entity for entity in scene.entities if entity.clear and entity.name not in set(names)]
-    return [thing_for(rng.choice(others), rng)] if others else []
+    return [thing_for(by_prominence(others, rng)[0], rng)] if others else []
 
 
 def noun(thing: Thing, plural: bool = False) -> str:

@@ -25,7 +25,11 @@ def compose(canvas: Canvas, variators: Sequence[Variator], options: SetOptions, 
         for variant in proposals[index]:
             main = variant.pairs[0]
             fresh = variant.scene not in scenes and main.after.text not in {*texts, main.before.text}
-            if fresh and (not must_contrast or _contrasts(variant, canvas.scene)):
+            # A second member that tests the same fact adds nothing, while a second redrawing does.
+            useful = (
+                _fact(variant) not in map(_fact, chosen) if _contrasts(variant, canvas.scene) else not must_contrast
+            )
+            if fresh and useful:
                 chosen.append(variant)
                 return True
         shares[index] = 0
@@ -40,6 +44,10 @@ def compose(canvas: Canvas, variators: Sequence[Variator], options: SetOptions, 
         take(index, must_contrast=room == 1 and not any(_contrasts(v, canvas.scene) for v in chosen))
     rng.shuffle(chosen)
     return chosen if any(_contrasts(variant, canvas.scene) for variant in chosen) else []
+
+
+def _fact(variant: Variant) -> object:
+    return (variant.edit.operation, variant.edit.detail) if variant.edit.detail else variant.pairs[0].after.claim
 
 
 def _draw(shares: Sequence[float], count: int, rng: Random) -> list[int]:

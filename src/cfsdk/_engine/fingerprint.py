@@ -24,7 +24,7 @@ def module_digest(name: str) -> str | None:
     """
     package = name.partition(".")[0]
     top = sys.modules.get(package)
-    if not hasattr(top, "__path__"):
+    if top is None or not hasattr(top, "__path__"):
         file = Path(getattr(top, "__file__", None) or "")
         return digest(hashlib.sha256(file.read_bytes()).hexdigest()) if file.is_file() else None
     roots = [Path(root) for root in top.__path__]

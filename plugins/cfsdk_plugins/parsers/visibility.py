@@ -1,0 +1,41 @@
+"""Whether a viewer could recognise an annotated object."""
+
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfsdk import Entity
+
+_EDGE = 0.008
+
+
+def is_recognisable(
+    entity: Entity, kin: list[Entity], pixels: NDArray[Any] | None, min_area: float, body_part_named: bool
+) -> bool:
+    """Judge an entity by its size, its light and how the frame cuts it.
+
+    Args:
+        entity: The entity. One without a box passes, as there is nothing to judge.
+        kin: All the entities of its category.
+        pixels: The photo, if there is one.
+        min_area: The least share of the picture for its box.
+        body_part_named: Whether a caption speaks of a hand or a foot as a thing in itself.
+    """
+    if (box := entity.box) is None:
+        return True
+    # Captions vouch for the main one of a kind. A much smaller one, or a sliver, may be anything.
+    largest = max(other.box.area for other in kin if other.box)
+    if box.area < max(min_area, largest / 4) or min(box.width, box.height) < 0.06:
+        return False
+    if entity.name == "person" and min(box.x0, box.y0, 1 - box.x1, 1 - box.y1) < _EDGE:
+        # COCO calls a lone hand, or a pair of legs, a person.
+        headless = box.y0 < _EDGE and (box.y1 < 1 - _EDGE or box.width > box.height / 2)
+        if body_part_named or headless or (box.width > box.height and box.area < 0.25):
+            return False
+    if pixels is None:
+        return True
+    size = pixels.shape[1], pixels.shape[0]
+    left, top, right, bottom = box.pixels(size)
+    own = pixels[entity.mask.to_array(size)] if entity.mask else pixels[top:bottom, left:right].reshape(-1, 3)
+    return len(own) > min_area / 2 * size[0] * size[1] and bool(np.percentile(own.max(axis=1), 90) >= 60)

@@ -1,0 +1,82 @@
+"""Pasting the cut-outs of one set, all in the same way."""
+
+from collections.abc import Collection, Sequence
+from random import Random
+
+import cv2
+import numpy as np
+from PIL import Image, ImageFilter, ImageOps
+
+from cfsdk import Box, Credit, Drawing, Entity, Scene, Skip
+from cfsdk_plugins.domain.layout import box_of, has_room, moved
+from cfsdk_plugins.renderers.bank import Bank
+from cfsdk_plugins.renderers.pixels import recoloured
+
+_LEAST, _GOOD = 12, 25  # Visibility, in CIELAB units.
+_OTHER_SPOTS, _SPOTS_JUDGED = 150, 30
+
+
+class Brush:
+    """Draws a set's scenes on its background. An entity with a `look` is pasted; any other is there already."""
+
+    def __init__(
+        self, bank: Bank, background: Image.Image, credits: tuple[Credit, ...], scenes: Sequence[Scene], rng: Random
+    ) -> None:
+        self._bank, self._background, self._credits, self._rng = bank, background, credits, rng
+        # The edge differs from set to set, so that no one artefact is learnt, and never within a set.
+        self._feather = rng.uniform(0.5, 1.3)
+        pasted = [entity for scene in scenes for entity in scene.entities if entity.look]
+        # A cut-out that any member recolours is repainted in all of them.
+        self._painted = {e.look for e in pasted if e.attributes != bank.cutouts[e.look].entity.attributes}
+
+    def draw(self, scene: Scene, loose: Collection[str]) -> Drawing:
+        """Draw a scene, moving the `loose` entities if that makes them visible. Raises `Skip` if anything is hidden."""
+        image, credits = self._background.copy(), list(self._credits)
+        for entity in [entity for entity in scene.entities if entity.look]:
+            piece = self._piece(entity)
+            width, height = piece.width / image.width, piece.height / image.height
+            spots = [entity.but(box=Box.around(*box_of(entity).centre, width, height))]
+            if entity.id in loose:
+                spots += [moved(spots[0], self._rng.random(), self._rng.random()) for _ in range(_OTHER_SPOTS)]
+            free = [spot for spot in spots if has_room(scene, [spot], margin=0)]
+            if not free:
+                raise Skip(f"overlap: the {entity.name} would cover something that a caption may name")
+            # Of the spots where it stands out well, the first; and otherwise the best.
+            visibility = [min(self._visibility(piece, box_of(spot)), _GOOD) for spot in free[:_SPOTS_JUDGED]]
+            spot = free[visibility.index(max(visibility))]
+            if max(visibility) < _LEAST:
+                raise Skip(f"camouflaged: the {entity.name} would not stand out from the background")
+            image.paste(piece, box_of(spot).pixels(image.size)[:2], piece)
+            scene = scene.but(entities=tuple(spot if e.id == spot.id else e for e in scene.entities))
+            credits.append(self._bank.cutouts[entity.look].credit)
+        return Drawing(image, scene, tuple(dict.fromkeys(credits)))
+
+    def _piece(self, entity: Entity) -> Image.Image:
+        """Return an entity's cut-out in its colour, as large as fits its box unstretched, with a soft edge."""
+        left, top, right, bottom = box_of(entity).pixels(self._background.size)
+        inside = min(left, top) >= 0 and right <= self._background.width and bottom <= self._background.height
+        if not inside or min(right - left, bottom - top) < 4:
+            raise Skip(f"no room: the {entity.name}'s box is too small, or leaves the frame")
+        cutout = self._bank.cutouts[entity.look]
+        stored = self._bank.open(cutout)
+        rgb, alpha = stored.convert("RGB"), stored.getchannel("A")
+        if entity.look in self._painted:
+            old, new = cutout.entity.attributes["colour"], entity.attributes["colour"]
+            rgb = Image.fromarray(recoloured(np.asarray(rgb), np.asarray(alpha) > 0, old, new))
+        piece = ImageOps.contain(rgb, (right - left, bottom - top), Image.Resampling.LANCZOS)
+        # Shrinking the mask first keeps the old background from showing as a halo.
+        alpha = ImageOps.expand(alpha.resize(piece.size, Image.Resampling.BILINEAR), 4).filter(ImageFilter.MinFilter(3))
+        piece.putalpha(ImageOps.crop(alpha.filter(ImageFilter.GaussianBlur(self._feather)), 4))
+        return piece
+
+    def _visibility(self, piece: Image.Image, box: Box) -> float:
+        """Return how far most of a piece differs in colour from what it would cover, less the clutter there."""
+        under = self._background.crop(box.pixels(self._background.size))
+        small = piece.resize((24, 24), Image.Resampling.BOX)
+        ours, theirs = (
+            cv2.cvtColor(np.asarray(image.convert("RGB"), np.float32) / 255, cv2.COLOR_RGB2Lab)
+            for image in (small, under.resize(small.size, Image.Resampling.BOX))
+        )
+        differences = np.linalg.norm(ours - theirs, axis=2)[np.asarray(small.getchannel("A")) > 127]
+        clutter = np.abs(np.diff(theirs[..., 0], axis=0)).mean() + np.abs(np.diff(theirs[..., 0], axis=1)).mean()
+        return float(np.quantile(differences, 1 / 3) - 0.6 * clutter) if differences.size else 0.0
