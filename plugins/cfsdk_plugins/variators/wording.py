@@ -84,11 +84,14 @@ def showing_pairs(before: Sequence[Thing], after: Sequence[Thing], rng: Random) 
 
 
 def related(subject: Thing, predicate: str, target: Thing, template: str, style: int = 0) -> Caption:
+    """Word a relation that is not symmetric."""
     preposition = _PREPOSITIONS[predicate][style] if predicate in _PREPOSITIONS else predicate
     text = template.format(
         a=a(subject), b=a(target), the_a=f"the {noun(subject)}", the_b=f"the {noun(target)}", p=preposition
     )
-    return Caption(text=text, claim=Claim.of(Related(subject=subject, predicate=predicate, object=target)))
+    return Caption(
+        text=text, claim=Claim.of(Related(subject=subject, predicate=predicate, object=target, one_way=True))
+    )
 
 
 def related_templates(rng: Random) -> list[str]:

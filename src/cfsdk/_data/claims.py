@@ -102,13 +102,15 @@ class Related(Value):
     """Some such subject stands in this relation to some such object.
 
     "left of", "right of", "above" and "below" are read from boxes, as the viewer sees them. Any other predicate is
-    looked up among the scene's stated relations, and is unknown if it is not there.
+    looked up among the scene's stated relations, and is unknown if it is not there. If it is `one_way`, it is false
+    where the scene states it the other way round.
     """
 
     term: Literal["relation"] = "relation"
     subject: Thing
     predicate: str
     object: Thing
+    one_way: bool = False
 
     def evaluate(self, scene: Scene) -> Truth:
         truths = (
@@ -123,13 +125,15 @@ class Related(Value):
         opposite = OPPOSITE.get(self.predicate)
         if opposite and a.box and b.box and not (a.crowd or b.crowd):
             return placed(a.box, self.predicate, b.box)
-        for relation in scene.relations:
-            stated = (relation.subject, relation.predicate, relation.object)
-            if stated in ((a.id, self.predicate, b.id), (b.id, opposite, a.id)):
-                return Truth.TRUE if relation.holds else Truth.FALSE
-            if opposite and relation.holds and stated in ((a.id, opposite, b.id), (b.id, self.predicate, a.id)):
-                return Truth.FALSE
-        return Truth.UNKNOWN
+        stated = {(r.subject, r.predicate, r.object): r.holds for r in scene.relations}
+        holds = stated.get((a.id, self.predicate, b.id))
+        if holds is None and opposite:
+            holds = stated.get((b.id, opposite, a.id))
+        if holds is not None:
+            return Truth.TRUE if holds else Truth.FALSE
+        if (opposite or self.one_way) and stated.get((b.id, self.predicate, a.id)):
+            return Truth.FALSE
+        return Truth.FALSE if opposite and stated.get((a.id, opposite, b.id)) else Truth.UNKNOWN
 
 
 class Statement(Value):

@@ -2,7 +2,7 @@
 
 import pkgutil
 from collections.abc import Callable, Iterable
-from typing import Any
+from typing import Any, cast
 
 import entrypoints
 import pluggy
@@ -46,11 +46,11 @@ class Registry:
     def _register(self, provider: object) -> None:
         if self._manager.is_registered(provider):
             return
-        others = self._manager.get_plugins()
         try:
             self._manager.register(provider)
-            for records in self._manager.subset_hook_caller("cfsdk_plugins", others)():
-                for record in records:
+            # Asked alone, so that a fault is laid at the right door.
+            for own in (impl for impl in self.hook.cfsdk_plugins.get_hookimpls() if impl.plugin is provider):
+                for record in cast(Iterable[PluginRecord], own.function()):
                     self._add(record)
         except Exception:
             if self._manager.is_registered(provider):

@@ -1,0 +1,89 @@
+import sys
+from pathlib import Path
+from types import SimpleNamespace
+
+import pytest
+from hypothesis import settings
+
+from cfsdk import Pipeline
+from cfsdk._cli import main
+from cfsdk._engine.registry import Registry
+from cfsdk._engine.workshop import Workshop
+from support import checkpoints, photos
+
+settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def own_folders(tmp_path, monkeypatch):
+    monkeypatch.setenv("CFSDK_CACHE", str(tmp_path / "cache"))
+    monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture(scope="session")
+def siglip(tmp_path_factory):
+    return checkpoints.tiny_siglip(tmp_path_factory.mktemp("siglip"))
+
+
+@pytest.fixture(scope="session")
+def clip(tmp_path_factory):
+    return checkpoints.tiny_clip(tmp_path_factory.mktemp("clip"))
+
+
+@pytest.fixture(params=["siglip", "clip"])
+def checkpoint(request):
+    return request.getfixturevalue(request.param)
+
+
+@pytest.fixture
+def coco(tmp_path):
+    return photos.write_coco(tmp_path / "coco", photos.album(16))
+
+
+@pytest.fixture(scope="session")
+def real_data():
+    folder = Path(__file__).parents[2] / "shared" / "data"
+    if not folder.is_dir():
+        pytest.skip("real COCO photos are not in ../shared/data")
+    return folder
+
+
+@pytest.fixture
+def create():
+    """Build a bundled plugin by role and name."""
+    workshop = Workshop(Registry(), progress=False)
+
+    def build(role, name, **options):
+        plugin = workshop.create(role, {"name": name, **options})
+        if role == "model":
+            workshop.context.model = plugin
+        return plugin
+
+    return build
+
+
+@pytest.fixture
+def small(siglip):
+    """Make a pipeline that runs whole in a few seconds."""
+
+    def build(out="run", **sections):
+        config = {"data": {"limit": 12}, "model": {"checkpoint": siglip}, "trainer": {"steps": 4, "rank": 4}}
+        return Pipeline(config, out=out, progress=False, **sections)
+
+    return build
+
+
+@pytest.fixture
+def cli(monkeypatch, capsys):
+    """Run the command line in this process."""
+
+    def call(*arguments):
+        capsys.readouterr()
+        monkeypatch.setattr(sys, "argv", ["cfsdk", *map(str, arguments)])
+        with pytest.raises(SystemExit) as stopped:
+            main()
+        out, err = capsys.readouterr()
+        return SimpleNamespace(code=stopped.value.code, out=out, err=err)
+
+    return call

@@ -1,0 +1,42 @@
+import shutil
+from types import SimpleNamespace
+
+import pytest
+import torch
+
+from cfsdk import Pipeline
+from support.scenes import flat, pets
+
+
+@pytest.mark.parametrize(("centre", "spread"), [(0.2, 0.1), (-0.02, 0.01)])
+def test_the_clip_threshold_follows_the_models_scale(create, tmp_path, centre, spread):
+    def score(blocks):
+        # Unrelated captions score evenly from -1 to 1, so their 0.9 quantile is 0.8.
+        own = torch.diag(torch.tensor([2.0, 0.7, 0.9]))
+        return SimpleNamespace(blocks=[centre + spread * torch.cat([own, torch.linspace(-1, 1, 30).expand(3, 30)], 1)])
+
+    judge = create("filter", "clip")
+    judge.context.model = SimpleNamespace(score=score)
+    assert [verdict.keep for verdict in judge.judge(pets(), tmp_path)] == [True, False, True]
+
+
+def test_a_fixed_threshold_compares_each_image_with_its_own_caption(create, siglip, tmp_path):
+    item, model = pets([flat("red"), flat("green"), flat("blue")]), create("model", "transformers", checkpoint=siglip)
+    texts = model.encode_texts([caption.text for caption in item.captions])
+    own = (model.encode_images([member.image for member in item.members], True) * texts).sum(1)
+    verdicts = create("filter", "clip", threshold=own.min().item() + 1e-4).judge(item, tmp_path)
+    assert [verdict.score for verdict in verdicts] == pytest.approx(own.tolist(), abs=1e-5)
+    assert [verdict.keep for verdict in verdicts] == (own != own.min()).tolist()
+
+
+def test_an_invisible_edit_is_dropped(create, tmp_path):
+    judge, item = create("filter", "duplicates"), pets([flat((100, 0, 0)), flat((0, 0, 100)), flat((104, 0, 0))])
+    judge.prepare([item], tmp_path)
+    assert [verdict.keep for verdict in judge.judge(item, tmp_path)] == [True, True, False]
+
+
+def test_a_photo_that_is_there_twice_gives_one_set(coco):
+    shutil.copy(coco / "train2017/1.png", coco / "train2017/4.png")
+    renderer = {"name": "retouch", "edits": ["mirror"]}
+    run = Pipeline(data=coco, limit=4, renderer=renderer, filters=["duplicates"], progress=False).generate()
+    assert [(drop.id, drop.reason.partition(":")[0]) for drop in run.dropped] == [("4", "repeated picture")]

@@ -1,0 +1,136 @@
+from random import Random
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from cfsdk import Box, Entity, Mask, Pipeline, Skip
+from cfsdk_plugins.renderers.bank import Bank
+from cfsdk_plugins.renderers.brush import Brush
+from cfsdk_plugins.renderers.cutouts import CutoutRules, empty_square, flaw
+from support.photos import COLOURS, HEIGHT, WIDTH, album, photo, where, write_coco
+from support.scenes import decoded, scene
+
+KEEP_COLOURS = ["position", "relation", "add", "remove", "regenerate", "count", "negation"]
+
+
+def generate(data, **sections):
+    return list(Pipeline(data=data, filters=[], progress=False, **sections).generate().sets())
+
+
+@pytest.mark.parametrize(
+    "renderer",
+    ["retouch", "mix", {"name": "stitch", "backgrounds": ["empty"]}, {"name": "stitch", "backgrounds": ["photo"]}],
+)
+def test_the_stored_scene_is_what_the_pixels_show(coco, renderer):
+    sets = generate(coco, renderer=renderer, variators=KEEP_COLOURS, sets={"size": 6})
+    assert len(sets) >= 12
+    for member in (member for item in sets for member in item.members):
+        image = decoded(member)
+        for name in COLOURS:
+            boxed = np.zeros((image.height, image.width), bool)
+            for entity in (entity for entity in member.scene.entities if entity.name == name):
+                left, top, right, bottom = entity.box.pixels(image.size)
+                boxed[top:bottom, left:right] = True
+            found = where(image, name)
+            assert (found & ~boxed).mean() < 0.001
+            assert found[boxed].sum() >= 0.8 * boxed.sum()
+
+
+def test_no_cutout_or_background_crosses_the_split(tmp_path):
+    sets = generate(write_coco(tmp_path / "many", album(30)), renderer="stitch", sets={"heldout": 0.5})
+    used = {
+        split: {c.id for item in sets if item.split == split for c in item.sources} for split in ("train", "heldout")
+    }
+    assert min(map(len, used.values())) > 8
+    assert not used["train"] & used["heldout"]
+    assert max(len(item.sources) for item in sets) > 2
+    assert {credit.licence for item in sets for credit in item.sources} == {"Attribution License cc-by"}
+
+
+@pytest.mark.parametrize("renderer", ["retouch", "stitch"])
+def test_recolouring_changes_the_object_and_nothing_else(tmp_path, renderer):
+    root = write_coco(tmp_path / "bus", {1: [("bus", 30, 30, 100, 80)]})
+    (item,) = generate(
+        root, renderer=renderer, variators=[{"name": "attribute", "changes": ["colour"]}], sets={"size": 9}
+    )
+    first = np.asarray(decoded(item.members[0]), int)
+    order = {"blue": [0, 1, 2], "green": [0, 2, 1], "yellow": [2, 1, 0], "purple": [1, 0, 2]}
+    assert len(item.members) == 5
+    for member in item.members[1:]:
+        (bus,), pixels = member.scene.entities, np.asarray(decoded(member), int)
+        left, top, right, bottom = bus.box.pixels(decoded(member).size)
+        assert pixels[top:bottom, left:right].mean(axis=(0, 1)).argsort().tolist() == order[bus.attributes["colour"]]
+        difference = np.abs(pixels - first)
+        difference[max(top - 8, 0) : bottom + 8, max(left - 8, 0) : right + 8] = 0
+        assert difference.max() == 0
+
+
+def test_the_member_that_keeps_an_object_is_inpainted_too(tmp_path):
+    root = write_coco(tmp_path / "two", album(1))
+    grain = np.random.default_rng(0).integers(-25, 0, (HEIGHT, WIDTH, 1))
+    Image.fromarray((np.asarray(photo(album(1)[1])) + grain).clip(0, 255).astype(np.uint8)).save(
+        root / "train2017/1.png"
+    )
+    (item,) = generate(root, renderer="retouch", variators=["remove"])
+    smooth = [(np.abs(np.diff(np.asarray(decoded(m).convert("L"), int), axis=1)) <= 1).sum() for m in item.members]
+    untouched = (np.abs(np.diff(np.asarray(Image.open(root / "train2017/1.png").convert("L"), int), axis=1)) <= 1).sum()
+    assert min(smooth) - untouched > 0.7 * (max(smooth) - untouched) > 1000
+
+
+def masked(name, *rectangles):
+    mask = np.zeros((HEIGHT, WIDTH), bool)
+    for x, y, width, height in rectangles:
+        mask[y : y + height, x : x + width] = True
+    rows, columns = np.nonzero(mask)
+    box = Box(x0=columns.min() / WIDTH, y0=rows.min() / HEIGHT, x1=columns.max() / WIDTH, y1=rows.max() / HEIGHT)
+    return Entity(id=name, name=name, box=box, mask=Mask.from_array(mask))
+
+
+@pytest.mark.parametrize(
+    ("entities", "expected"),
+    [
+        ([masked("dog", (50, 50, 90, 90))], None),
+        ([masked("dog", (50, 50, 30, 30))], "tiny"),
+        ([masked("dog", (0, 50, 90, 90))], "cut by the frame"),
+        ([masked("dog", (50, 50, 40, 90), (100, 50, 40, 90))], "in pieces"),
+        ([masked("dog", (50, 50, 90, 90)), masked("cat", (140, 30, 60, 140)).but(mask=None)], "occluded"),
+        ([masked("person", (50, 50, 90, 90))], "a fragment"),
+        ([masked("dog", (250, 150, 90, 90))], "too dark or featureless"),
+    ],
+)
+def test_a_cutout_must_stand_on_its_own(entities, expected):
+    pixels = np.asarray(photo([("dog", 0, 50, 140, 90)]))
+    assert flaw(entities[0], scene(*entities), pixels, CutoutRules()) == expected
+
+
+def test_a_background_needs_annotations_and_room():
+    pixels, dog = np.asarray(photo([("dog", 20, 20, 150, 260)])), masked("dog", (20, 20, 150, 260))
+    assert not where(Image.fromarray(empty_square(scene(dog), pixels, 120)), "dog").any()
+    assert empty_square(scene(dog), pixels, 260) is None
+    assert empty_square(scene(complete=()), pixels, 120) is None
+
+
+def test_a_paste_that_hides_or_is_hidden_is_refused(coco, tmp_path):
+    generate(coco, renderer="stitch")
+    bank = Bank(next(tmp_path.glob("cache/stages/prepare-*/train")))
+    dog, cat = (
+        bank.by_name[name][0].entity.but(id=name, box=Box.around(0.5, 0.5, 0.3, 0.3)) for name in ("dog", "cat")
+    )
+
+    def draw(colour, *entities):
+        return Brush(bank, Image.new("RGB", (200, 200), colour), (), [], Random(0)).draw(scene(*entities), ())
+
+    assert where(draw("white", dog).image, "dog").mean() > 0.06
+    with pytest.raises(Skip, match="overlap"):
+        draw("white", dog, cat)
+    with pytest.raises(Skip, match="camouflaged"):
+        draw((150, 15, 150), dog)
+
+
+def test_real_photos_give_many_balanced_sets(real_data):
+    sets = generate(real_data / "coco", limit=100)
+    columns = [column for item in sets for column in zip(*item.labels, strict=True) if -1 in column]
+    assert len(sets) >= 70
+    assert all(1 in column for column in columns)
+    assert all(item.labels[i][i] == 1 for item in sets for i in range(len(item.members)))

@@ -1,0 +1,122 @@
+import json
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from safetensors.torch import load_file
+
+import cfsdk
+from cfsdk import LossValue, UserError
+from cfsdk_plugins.losses.softmax import MultiChoice
+
+
+def history(out):
+    return [json.loads(line) for line in Path(out, "training.jsonl").read_text().splitlines()]
+
+
+def bias(out):
+    return json.loads(Path(out, "adapter/cfsdk.json").read_text())["bias"]
+
+
+@pytest.mark.parametrize("loss", ["set-aware", "contrastive", "sigmoid", "multi-choice"])
+def test_every_loss_fits_a_few_sets(small, checkpoint, loss):
+    trainer = {"steps": 80, "learning_rate": 0.005, "rank": 16, "vision_layers": 2, "text_layers": 2}
+    small(model={"checkpoint": checkpoint}, loss=loss, trainer=trainer, limit=3).train()
+    losses = [step["loss"] for step in history("run")]
+    assert losses[-1] < 0.8 * losses[0]
+
+
+def test_the_bias_learns_only_under_a_loss_that_uses_it(small):
+    small("soft", loss="multi-choice").train()
+    small("sigmoid", loss="set-aware").train()
+    assert bias("soft") == -3
+    assert bias("sigmoid") != -3
+
+
+def test_clip_starts_from_the_bias_that_suits_its_first_batch(small, clip):
+    class Square(cfsdk.Loss):
+        def compute(self, batch):
+            return LossValue((batch.bias + 11) ** 2 + 0 * batch.within_sets()[0][0].sum())
+
+    small(model={"checkpoint": clip}, loss=Square()).train()
+    assert history("run")[0]["loss"] < 1e-6
+
+
+def test_a_killed_training_resumes_to_the_same_adapter(small):
+    class Killer:
+        @cfsdk.hookimpl
+        def cfsdk_step(self, step):
+            if step == 5:
+                raise KeyboardInterrupt
+
+    class Counted(MultiChoice):
+        _calls = 0
+
+        def compute(self, batch):
+            self._calls += 1
+            return super().compute(batch)
+
+    settings = {"trainer": {"steps": 8, "checkpoint_every": 3, "batch_size": 3, "anchor": 1}}
+    small("whole", **settings).train()
+    with pytest.raises(KeyboardInterrupt):
+        small("killed", plugins=[Killer()], loss=Counted(), **settings).train()
+    loss = Counted()
+    small("killed", loss=loss, **settings).train()
+    assert loss._calls == 5
+    assert history("killed") == history("whole")
+    whole, resumed = (load_file(f"{out}/adapter/adapter_model.safetensors") for out in ("whole", "killed"))
+    assert all(torch.equal(whole[name], resumed[name]) for name in whole)
+    assert not Path("killed/checkpoints").exists()
+
+
+class Spy(MultiChoice):
+    def compute(self, batch):
+        self._seen = [*getattr(self, "_seen", []), *batch.sets]
+        return super().compute(batch)
+
+
+def test_an_epoch_sees_each_training_set_once_and_no_held_out_one(small):
+    spy = Spy()
+    run = small(loss=spy, trainer={"steps": None, "epochs": 1, "batch_size": 4}).train()
+    assert sorted(item.set_id for item in spy._seen) == sorted(item.set_id for item in run.sets("train"))
+    assert list(run.sets("heldout"))
+
+
+def test_diagonal_labels_reach_the_loss(small):
+    spy = Spy()
+    small(loss=spy, trainer={"labels": "diagonal"}).train()
+    assert all((np.array(item.labels) == 2 * np.eye(3) - 1).all() for item in spy._seen)
+
+
+def test_a_stronger_anchor_leaves_less_drift(small):
+    drift = {}
+    for weight in (0.01, 100):
+        small(str(weight), trainer={"steps": 15, "learning_rate": 0.02, "anchor": weight}).train()
+        drift[weight] = history(str(weight))[-1]["anchor"] / weight
+    assert drift[100] < drift[0.01] / 10
+
+
+def test_bf16_trains_close_to_fp32(small):
+    for precision in ("bf16", "fp32"):
+        small(precision, trainer={"precision": precision}).train()
+    half, full = (history(out)[0]["loss"] for out in ("bf16", "fp32"))
+    assert half != full
+    assert half == pytest.approx(full, rel=0.05)
+
+
+def test_a_nan_loss_stops_with_advice_and_keeps_the_sets(small):
+    class Broken(cfsdk.Loss):
+        def compute(self, batch):
+            return LossValue(batch.within_sets()[0][0].sum() * torch.nan)
+
+    with pytest.raises(UserError, match="the loss is nan at step 1"):
+        small(loss=Broken()).train()
+    assert len(list(cfsdk.Run("run").sets())) == 12
+    assert not Path("run/adapter").exists()
+
+
+def test_more_layers_than_the_model_has_is_refused_before_any_work(small):
+    with pytest.raises(UserError, match="has 3 text layers, not 4"):
+        small(trainer={"text_layers": 4}).run()
+    assert not Path("run").exists()
