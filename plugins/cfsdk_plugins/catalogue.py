@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from cfsdk import Options, PluginRecord, hookimpl
-from cfsdk_plugins.losses.options import MultiChoiceOptions, NoOptions, SetAwareOptions
+from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions
 from cfsdk_plugins.models.options import TransformersOptions
 from cfsdk_plugins.trainers.options import LoraOptions
 
@@ -60,8 +60,8 @@ _PLUGINS = {
 _OPTIONS: dict[str, type[Options]] = {
     "transformers": TransformersOptions,
     "set-aware": SetAwareOptions,
-    "contrastive": NoOptions,
-    "sigmoid": NoOptions,
+    "contrastive": Options,
+    "sigmoid": Options,
     "multi-choice": MultiChoiceOptions,
     "lora": LoraOptions,
 }

@@ -8,13 +8,13 @@ from functools import cached_property
 from pathlib import Path
 from typing import Any
 
+from cfsdk._benchmark import benchmark
 from cfsdk._data.sample import Dropped
 from cfsdk._engine.config import load_config
 from cfsdk._engine.evaluation import run_evaluator, summarise
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.folder import RunFolder, count_drops
 from cfsdk._engine.generation import Generation
-from cfsdk._engine.layers import assign, read_preset
 from cfsdk._engine.parquet import read_sets
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
@@ -22,7 +22,7 @@ from cfsdk._errors import UserError, suggestion
 from cfsdk._files import atomic_path, remove, write_json, write_jsonl
 from cfsdk._roles.learning import Evaluator, Loss, Model, Outcome, Trainer
 from cfsdk._roles.plugin import Plugin
-from cfsdk._run import Run, export_model, is_run, load_tuned
+from cfsdk._run import Run, export_model, load_tuned
 
 
 class Pipeline:
@@ -118,43 +118,7 @@ class Pipeline:
         self.train()
         return export_model(self.out, self._model, self._workshop, Path(to), format)
 
-    @staticmethod
-    def benchmark(
-        model: str | Path,
-        evaluator: str | Mapping[str, Any] | Evaluator,
-        *,
-        overrides: Mapping[str, Any] | None = None,
-        plugins: Iterable[object] = (),
-        cache: str | Path | None = None,
-        device: str | None = None,
-        progress: bool = True,
-    ) -> dict[str, Any]:
-        """Score one model on one benchmark, as `cfsdk eval` does.
-
-        Args:
-            model: A hub id, a checkpoint folder or a run folder.
-            evaluator: The benchmark, such as `{"name": "sugarcrepe", "data": "...", "images": "..."}`.
-            overrides: Options under `model.` or `evaluator.`, by dotted key.
-            plugins: As for a pipeline.
-            cache: As for a pipeline.
-            device: As for a pipeline.
-            progress: As for a pipeline.
-        """
-        run = Run(model) if is_run(Path(model)) else None
-        base = run.config["model"] if run else {**read_preset("cpu")["model"], "checkpoint": str(model)}
-        chosen = {"model": base, "evaluator": evaluator}
-        for key, value in (overrides or {}).items():
-            if key.partition(".")[0] not in chosen:
-                raise UserError(f'{key}: only keys under "model." and "evaluator." apply to a benchmark.')
-            chosen = assign(chosen, key, value)
-        workshop = Workshop(Registry(plugins), 0, cache, device, progress)
-        judge, scorer = workshop.create("evaluator", chosen["evaluator"]), workshop.create("model", chosen["model"])
-        workshop.context.model = scorer
-        workshop.ready([judge, scorer])
-        if run:
-            load_tuned(run.path, scorer, workshop)
-        name = workshop.name(judge)
-        return {name: summarise(run_evaluator(name, judge, scorer, run.sets("heldout") if run else ()))}
+    benchmark = staticmethod(benchmark)
 
     # These import torch, so they are built only for work that needs them.
 

@@ -7,10 +7,6 @@ from pydantic import Field
 from cfsdk import Options
 
 
-class NoOptions(Options):
-    """For a loss that has nothing to set."""
-
-
 class SetAwareOptions(Options):
     intra: float = Field(1.0, ge=0)
     """The weight of the term within sets."""

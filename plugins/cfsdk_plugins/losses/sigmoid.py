@@ -4,7 +4,6 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from cfsdk import Batch, Loss, LossValue
-from cfsdk_plugins.losses.options import NoOptions
 
 
 def sigmoid_sum(logits: Tensor, labels: Tensor) -> Tensor:
@@ -20,8 +19,6 @@ def sigmoid_sum(logits: Tensor, labels: Tensor) -> Tensor:
 
 class Sigmoid(Loss):
     """Every labelled pair of the batch is a yes-or-no question. The sum is divided by the number of images."""
-
-    Options = NoOptions
 
     def compute(self, batch: Batch) -> LossValue:
         images, captions = range(batch.images[-1].stop), range(batch.captions[-1].stop)

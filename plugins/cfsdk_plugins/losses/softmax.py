@@ -7,7 +7,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from cfsdk import Batch, Loss, LossValue
-from cfsdk_plugins.losses.options import MultiChoiceOptions, NoOptions
+from cfsdk_plugins.losses.options import MultiChoiceOptions
 
 
 def choice_losses(scores: Tensor, labels: Tensor) -> Tensor:
@@ -35,8 +35,6 @@ def _mean_of_directions(blocks: Sequence[tuple[Tensor, Tensor]], directions: Seq
 
 class Contrastive(Loss):
     """CLIP's symmetric softmax over the whole batch, extended to several true captions for one image."""
-
-    Options = NoOptions
 
     def compute(self, batch: Batch) -> LossValue:
         images, captions = range(batch.images[-1].stop), range(batch.captions[-1].stop)

@@ -126,9 +126,8 @@ def count_drops(drops: Sequence[Dropped]) -> list[tuple[Dropped, int]]:
 
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
     if isinstance(old, Mapping) and isinstance(new, Mapping) and old.get("name") == new.get("name"):
-        # An option that only one side has was added or retired by an upgrade of its plugin.
-        for name in (name for name in new if name in old or not key):
-            yield from _differences(old.get(name), new[name], f"{key}{key and '.'}{name}")
+        for name in {**old, **new}:
+            yield from _differences(old.get(name), new.get(name), f"{key}{key and '.'}{name}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
             yield from _differences(*pair, f"{key}.{index}")
@@ -137,6 +136,8 @@ def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
 
 
 def _brief(value: Any) -> str:
+    if value is None:
+        return "unset"
     if isinstance(value, list):
         return f"[{', '.join(map(_brief, value))}]"
     return str(value.get("name", value) if isinstance(value, Mapping) else value)

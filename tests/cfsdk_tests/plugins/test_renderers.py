@@ -8,8 +8,8 @@ from cfsdk import Box, Entity, Mask, Pipeline, Skip
 from cfsdk_plugins.renderers.bank import Bank
 from cfsdk_plugins.renderers.brush import Brush
 from cfsdk_plugins.renderers.cutouts import CutoutRules, empty_square, flaw
-from support.photos import COLOURS, HEIGHT, WIDTH, album, photo, where, write_coco
-from support.scenes import decoded, scene
+from cfsdk_tests.support.photos import COLOURS, HEIGHT, WIDTH, album, photo, where, write_coco
+from cfsdk_tests.support.scenes import decoded, scene
 
 KEEP_COLOURS = ["position", "relation", "add", "remove", "regenerate", "count", "negation"]
 

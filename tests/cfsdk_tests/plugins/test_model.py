@@ -9,7 +9,7 @@ from PIL import Image
 
 from cfsdk import Adaptation, Block, UserError
 from cfsdk_plugins.models.towers import Tower
-from support.scenes import png
+from cfsdk_tests.support.scenes import png
 
 IMAGES = tuple(png(Image.fromarray(np.random.default_rng(n).integers(0, 255, (40, 64, 3), np.uint8))) for n in range(3))
 TEXTS = ("a red circle", "the star is left of a blue square", "two " * 90)

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cfsdk import Sample, Skip, UserError, open_image, read_sets
 from cfsdk._engine.parquet import sets_table
-from support.scenes import pets
+from cfsdk_tests.support.scenes import pets
 
 
 def test_added_entity_keeps_the_first_caption_true():

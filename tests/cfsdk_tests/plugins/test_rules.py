@@ -6,8 +6,8 @@ from cfsdk_plugins.domain.directions import mirror_text
 from cfsdk_plugins.domain.nouns import COCO_NAMES
 from cfsdk_plugins.parsers.mentions import find_mentions
 from cfsdk_plugins.parsers.rules import Rules
-from support.photos import write_coco
-from support.scenes import at, scene
+from cfsdk_tests.support.photos import write_coco
+from cfsdk_tests.support.scenes import at, scene
 
 
 def parse(*captions, entities=None):

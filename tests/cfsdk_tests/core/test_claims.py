@@ -19,7 +19,7 @@ from cfsdk import (
     Thing,
     Truth,
 )
-from support.scenes import NAMES, at, scene
+from cfsdk_tests.support.scenes import NAMES, at, scene
 
 TRUE, FALSE, UNKNOWN = Truth.TRUE, Truth.FALSE, Truth.UNKNOWN
 DOG, CAT = Thing(name="dog"), Thing(name="cat")

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from cfsdk import Box, Dropped, Mask, UserError
-from support.photos import HEIGHT, WIDTH, rewrite, write_coco
+from cfsdk_tests.support.photos import HEIGHT, WIDTH, rewrite, write_coco
 
 BOX = (40, 30, 80, 60)
 PIXELS = np.zeros((HEIGHT, WIDTH), bool)

@@ -5,7 +5,7 @@ import pytest
 import torch
 
 from cfsdk import Pipeline
-from support.scenes import flat, pets
+from cfsdk_tests.support.scenes import flat, pets
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0.2, 0.1), (-0.02, 0.01)])

@@ -140,6 +140,12 @@ def test_another_config_never_overwrites_a_run():
     assert {file: file.read_bytes() for file in Path("run").rglob("*") if file.is_file()} == before
 
 
+def test_an_option_of_a_nested_renderer_makes_another_config():
+    generate("run", renderer={"name": "mix", "renderers": [{"name": "shapes"}]})
+    with pytest.raises(UserError, match="size is unset there and 64 here"):
+        generate("run", renderer={"name": "mix", "renderers": [{"name": "shapes", "size": 64}]})
+
+
 def test_a_foreign_or_busy_folder_is_refused():
     Path("mine/sets").mkdir(parents=True)
     with pytest.raises(UserError, match="is not a cfsdk run"):

@@ -11,8 +11,7 @@ import yaml
 
 import cfsdk
 from cfsdk._report.gallery import changed_words
-
-EXAMPLES = Path(__file__).parents[2] / "examples"
+from cfsdk_tests.support.photos import rewrite
 
 
 @pytest.fixture
@@ -110,8 +109,6 @@ def test_the_changed_words_are_marked():
 
 
 def test_the_report_is_self_contained_and_keeps_text_as_text(cli, coco):
-    from support.photos import rewrite
-
     rewrite(
         coco / "annotations/instances_train2017.json", lambda c: c["categories"][0].update(name="<script>x</script>")
     )
@@ -129,14 +126,21 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(cli, coco):
     assert all(attributes["src"].startswith("data:") for _, attributes in tags if "src" in attributes)
 
 
-def test_the_example_trains_with_its_own_loss(coco, siglip):
+def test_the_example_trains_with_its_own_loss(examples, coco, siglip):
     Path("tiny.yaml").write_text(
         yaml.safe_dump({"model": {"checkpoint": siglip}, "filters": [], "trainer": {"steps": 3}})
     )
-    command = [sys.executable, EXAMPLES / "own_loss.py", coco, "--config", "tiny.yaml", "--out", "run"]
+    command = [sys.executable, examples / "own_loss.py", coco, "--config", "tiny.yaml", "--out", "run"]
     done = subprocess.run(command, capture_output=True, text=True, check=False)
     assert done.returncode == 0, done.stderr
     assert re.search(r"after: \d+\.\d", done.stdout)
     assert cfsdk.Run("run").config["loss"] == {"name": "__main__:Hinge", "margin": 2.0}
     assert Path("run/export/model.safetensors").is_file()
     assert cfsdk.Run("run").export("again").is_dir()
+
+
+def test_the_example_renderer_makes_sets(examples, coco):
+    subprocess.run([sys.executable, examples / "own_renderer.py", coco], capture_output=True, check=True)
+    sets = list(cfsdk.Run("runs/mirror").sets())
+    assert len(sets) == 16
+    assert {item.members[1].edit.operation for item in sets} == {"mirror"}

@@ -11,7 +11,7 @@ from cfsdk import Canvas, Pipeline, Thing
 from cfsdk_plugins.domain.colours import PAINTS
 from cfsdk_plugins.variators import wording
 from cfsdk_plugins.variators.relation import Relation
-from support.scenes import at, decoded, scene
+from cfsdk_tests.support.scenes import at, decoded, scene
 
 ALL = ["attribute", "position", "relation", "add", "remove", "regenerate", "count", "negation"]
 SHAPES = "circle|square|triangle|star|heart|cross"

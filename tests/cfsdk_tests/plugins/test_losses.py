@@ -11,7 +11,7 @@ from cfsdk import Batch
 from cfsdk_plugins.losses.set_aware import SetAware, shuffle_words
 from cfsdk_plugins.losses.sigmoid import Sigmoid
 from cfsdk_plugins.losses.softmax import Contrastive, MultiChoice
-from support.scenes import labelled, pets
+from cfsdk_tests.support.scenes import labelled, pets
 
 
 class Table:

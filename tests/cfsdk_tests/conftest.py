@@ -1,5 +1,5 @@
+import os
 import sys
-from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -9,7 +9,7 @@ from cfsdk import Pipeline
 from cfsdk._cli import main
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
-from support import checkpoints, photos
+from cfsdk_tests.support import checkpoints, photos
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -37,15 +37,23 @@ def checkpoint(request):
 
 
 @pytest.fixture
+def examples(pytestconfig):
+    folder = pytestconfig.rootpath / "examples"
+    if not (folder / "own_loss.py").is_file():
+        pytest.skip("the examples are only in a checkout")
+    return folder
+
+
+@pytest.fixture
 def coco(tmp_path):
     return photos.write_coco(tmp_path / "coco", photos.album(16))
 
 
 @pytest.fixture(scope="session")
-def real_data():
-    folder = Path(__file__).parents[2] / "shared" / "data"
+def real_data(pytestconfig):
+    folder = pytestconfig.invocation_params.dir / os.environ.get("CFSDK_TEST_DATA", "../shared/data")
     if not folder.is_dir():
-        pytest.skip("real COCO photos are not in ../shared/data")
+        pytest.skip("no real photos: set CFSDK_TEST_DATA to a folder with coco/ and sugarcrepe/")
     return folder
 
 

@@ -8,7 +8,7 @@ from cfsdk import Pipeline, UserError
 from cfsdk._engine.evaluation import summarise
 from cfsdk_plugins.evaluators.heldout import Heldout
 from cfsdk_plugins.evaluators.sugarcrepe import SugarCrepe
-from support.scenes import flat, pets
+from cfsdk_tests.support.scenes import flat, pets
 
 
 def scorer(score):

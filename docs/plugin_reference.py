@@ -1,0 +1,31 @@
+"""A MkDocs hook that writes the plugin reference from the plugins' own docstrings and options."""
+
+import inspect
+import json
+from collections.abc import Iterator
+from typing import Any
+
+from cfsdk._engine.config import SetOptions
+from cfsdk._engine.registry import ROLES, Registry, describe_options, factory_of, options_of
+
+
+def _table(model: Any) -> str:
+    rows = []
+    for name, option in describe_options(model).items():
+        default = f"`{json.dumps(option['default'])}`" if "default" in option else "required"
+        rows.append(f"| `{name}` | {default} | {option['help']} |")
+    return "\n".join(["| Option | Default | Meaning |", "|---|---|---|", *rows]) if rows else ""
+
+
+def _plugins() -> Iterator[str]:
+    records = Registry().records.values()
+    for role in ROLES:
+        yield f"## {role.capitalize()}"
+        for record in (record for record in records if record.role == role):
+            yield from (f"### `{record.name}`", inspect.getdoc(factory_of(record)) or "", _table(options_of(record)))
+
+
+def on_page_markdown(markdown: str, **_: Any) -> str:
+    if "<!-- plugins -->" in markdown:
+        markdown = markdown.replace("<!-- plugins -->", "\n\n".join(_plugins()))
+    return markdown.replace("<!-- set options -->", _table(SetOptions))

@@ -1,0 +1,37 @@
+site_name: cfsdk
+site_description: Counterfactual sets for CLIP-like models
+theme:
+  name: material
+  font: false
+  features: [content.code.copy, navigation.sections]
+nav:
+  - Tutorial: index.md
+  - Use your photos: photos.md
+  - Write a plugin: extending.md
+  - Sets and labels: sets.md
+  - Training and scoring: training.md
+  - Results: results.md
+  - Limits: limits.md
+  - Reference:
+      - Commands and config: reference/commands.md
+      - Plugins: reference/plugins.md
+      - Python API: reference/api.md
+      - Stored files: reference/files.md
+exclude_docs: |
+  *.py
+  __pycache__/
+hooks: [docs/plugin_reference.py]
+plugins:
+  - search
+  - mkdocstrings:
+      handlers:
+        python:
+          paths: [src]
+          options: {show_source: false, show_bases: false, members_order: source, show_root_toc_entry: false}
+markdown_extensions:
+  - pymdownx.superfences
+  - pymdownx.snippets: {check_paths: true}
+  - toc: {permalink: true, toc_depth: 3}
+validation:
+  anchors: warn
+  omitted_files: warn
