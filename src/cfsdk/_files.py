@@ -1,4 +1,4 @@
-"""Writes that leave either the whole result or nothing."""
+"""Paths, and writes that leave either the whole result or nothing."""
 
 import json
 import os
@@ -26,6 +26,11 @@ def atomic_path(target: Path) -> Iterator[Path]:
         draft.replace(target)
     finally:
         remove(draft)
+
+
+def user_path(path: str | Path) -> Path:
+    """Expand a leading `~`. Unlike `Path.expanduser`, leave one that names no user, so it reads as a missing path."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def remove(path: Path) -> None:

@@ -13,13 +13,13 @@ from cfsdk._data.sample import Dropped
 from cfsdk._engine.config import load_config
 from cfsdk._engine.evaluation import run_evaluator, summarise
 from cfsdk._engine.fingerprint import digest, module_digest
-from cfsdk._engine.folder import RunFolder, count_drops
+from cfsdk._engine.folder import RunFolder, content_digest, count_drops
 from cfsdk._engine.generation import Generation
 from cfsdk._engine.parquet import read_sets
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError, suggestion
-from cfsdk._files import atomic_path, remove, write_json, write_jsonl
+from cfsdk._files import atomic_path, remove, user_path, write_json, write_jsonl
 from cfsdk._roles.learning import Evaluator, Loss, Model, Outcome, Trainer
 from cfsdk._roles.plugin import Plugin
 from cfsdk._run import Run, export_model, load_tuned
@@ -68,7 +68,7 @@ class Pipeline:
         registry = Registry(plugins)
         self._config = load_config(registry, config, preset, changes)
         self.config: dict[str, Any] = self._config.model_dump(mode="json")
-        self.out = Path(out or Path("runs") / f"{self._config.data.name}-{digest(self.config)[:8]}")
+        self.out = user_path(out or Path("runs") / f"{self._config.data.name}-{digest(self.config)[:8]}")
         self._folder = RunFolder(self.out)
         self._folder.check(self.config)
         self._workshop = workshop = Workshop(registry, self._config.seed, cache, device, progress)
@@ -86,7 +86,7 @@ class Pipeline:
         in_run = count == len(self._generation.names) and self._folder.is_done("sets", stages[-1].key)
         stored = {stage.name: in_run or self._generation.is_stored(stage) for stage in stages}
         if train:
-            stored |= {step: self._folder.is_done(step, self._key(step)) for step in ("train", "evaluate")}
+            stored |= {step: in_run and self._folder.is_done(step, self._key(step)) for step in ("train", "evaluate")}
         return {name: "stored" if done else "to do" for name, done in stored.items()}
 
     def generate(self, until: str | None = None) -> Run:
@@ -116,7 +116,7 @@ class Pipeline:
     def export(self, to: str | Path, format: str | None = None) -> Path:
         """Write the tuned model as a plain checkpoint into a new or empty folder."""
         self.train()
-        return export_model(self.out, self._model, self._workshop, Path(to), format)
+        return export_model(self.out, self._model, self._workshop, user_path(to), format)
 
     benchmark = staticmethod(benchmark)
 
@@ -159,7 +159,9 @@ class Pipeline:
         if train:
             plugins = [*self._evaluators.values(), self._loss, self._trainer, self._model, *plugins]
         self._workshop.ready(plugins, fetch=False)
-        self._generation.records  # noqa: B018 - a fault in the data should not wait for a download.
+        splits = self._generation.splits  # Reads the data, whose faults should not wait for a download.
+        if train and splits == {"train"} and any(evaluator.needs_heldout for evaluator in self._evaluators.values()):
+            raise UserError("no source image is held out, so there is nothing to score. Raise --limit or sets.heldout.")
         self._workshop.ready(plugins, fetch)
 
     @contextmanager
@@ -174,10 +176,20 @@ class Pipeline:
                 if hasattr(self._workshop.context, "model"):
                     self._model.unload()
 
+    @property
+    def _stored_sets(self) -> str | None:
+        """A hash of the run's sets. Training goes by it, so sets that come out the same keep their adapter."""
+        content: str | None = self._folder.manifest["steps"].get("sets", {}).get("content")
+        return content
+
+    def _reset(self, step: str) -> None:
+        if aside := self._folder.reset(step):
+            self._progress.note(f"{step}: the data, code or weights have changed, so the old results are in {aside}")
+
     def _key(self, step: str) -> str:
         key = self._workshop.key
         learning = [key(plugin) for plugin in (self._model, self._loss, self._trainer)]
-        trained = digest(self._generation.stages()[-1].key, module_digest(Loss.__module__), learning, self._config.seed)
+        trained = digest(self._stored_sets, module_digest(Loss.__module__), learning, self._config.seed)
         return trained if step == "train" else digest(trained, [key(e) for e in self._evaluators.values()])
 
     def _reused(self, step: str, key: str) -> bool:
@@ -197,11 +209,14 @@ class Pipeline:
                 self._give_up(generation.drops(stages[: index + 1]))
         drops = generation.drops(stages)
         if whole:
-            folder.reset("sets")
-            folder.store_sets([stages[-1].file(shard) for shard in generation.shards if stages[-1].rows(shard)])
+            files = [stages[-1].file(shard) for shard in generation.shards if stages[-1].rows(shard)]
+            content = content_digest(files)
+            if content != self._stored_sets:
+                self._reset("sets")
+            folder.store_sets(files)
             folder.store_drops(drops)
             splits = Counter(item.split for item in read_sets(self.out))
-            folder.finish("sets", stages[-1].key, sources=len(generation.records), counts=dict(splits))
+            folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records), counts=dict(splits))
             self._progress.note(
                 f"sets: {splits['train']} to train on and {splits['heldout']} held out, "
                 f"from {len(generation.records)} source images"
@@ -227,7 +242,7 @@ class Pipeline:
             raise UserError(
                 "every set is held out, so there is none to train on. Raise --limit, or lower sets.heldout."
             )
-        self._folder.reset("train")
+        self._reset("train")
         history: list[dict[str, float]] = []
         # The key names the folder, so a checkpoint from other code or weights is never resumed.
         for figures in self._trainer.train(self._model, sets, self._loss, self.out / "checkpoints" / key):
@@ -242,14 +257,14 @@ class Pipeline:
 
     def _evaluate(self) -> None:
         key = self._key("evaluate")
-        if self._reused("evaluate", key):
+        if self._folder.is_done("train", self._key("train")) and self._reused("evaluate", key):
             return
         # The untuned model goes first, so that a fault in a benchmark shows before the training is paid for.
         outcomes = {"before": self._score("before")}
         self._train()
         load_tuned(self.out, self._model, self._workshop)
         outcomes["after"] = self._score("after")
-        self._folder.reset("evaluate")
+        self._reset("evaluate")
         for when, results in outcomes.items():
             records = ({"evaluator": name, **asdict(o)} for name, found in results.items() for o in found)
             write_jsonl(self.out / "outcomes" / f"{when}.jsonl", records)

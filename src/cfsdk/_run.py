@@ -11,7 +11,7 @@ from cfsdk._engine.parquet import read_sets
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError
-from cfsdk._files import atomic_path, write_text
+from cfsdk._files import atomic_path, user_path, write_text
 from cfsdk._report.page import render_page
 from cfsdk._roles.learning import Model
 
@@ -24,7 +24,7 @@ class Run:
     """
 
     def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
+        self.path = user_path(path)
         self._folder = RunFolder(self.path)
         if not is_run(self.path):
             raise UserError(f"{path} is not a run folder. Give the --out folder of `cfsdk run` or `cfsdk generate`.")
@@ -57,18 +57,21 @@ class Run:
     def export(self, to: str | Path, format: str | None = None, *, plugins: Iterable[object] = ()) -> Path:
         """Write the tuned model as a plain checkpoint into a new or empty folder, and return that folder."""
         workshop = Workshop(Registry(plugins), device="cpu")
-        return export_model(self.path, workshop.create("model", self.config["model"]), workshop, Path(to), format)
+        return export_model(self.path, workshop.create("model", self.config["model"]), workshop, user_path(to), format)
 
 
 def is_run(path: Path) -> bool:
-    return (path / "config.yaml").is_file() and (path / "run.json").is_file()
+    return RunFolder(path).exists
 
 
 def load_tuned(run: Path, model: Model, workshop: Workshop) -> None:
     """Put a run's adapter on its base model."""
     if "train" not in RunFolder(run).manifest["steps"]:
         raise UserError(f"{run} has no trained adapter. Finish it with `cfsdk run {run / 'config.yaml'} --out {run}`.")
-    workshop.ready([model])
+    try:
+        workshop.ready([model])
+    except UserError as error:
+        raise UserError(f"{run / 'config.yaml'}: {error}") from None
     model.unload()
     model.load_adapter(run / "adapter")
 

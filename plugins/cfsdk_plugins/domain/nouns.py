@@ -121,6 +121,7 @@ _SPOKEN = {
     "skis": ("pair of skis", "pairs of skis"),
     "scissors": ("pair of scissors", "pairs of scissors"),
     "broccoli": ("piece of broccoli", "pieces of broccoli"),
+    "gentleman": ("gentleman", "gentlemen"),
     "tv": ("TV", "TVs"),
     "sports ball": ("ball", "balls"),
     "mouse": ("computer mouse", "computer mice"),

@@ -1,5 +1,6 @@
 """Paired scores on sets from photos that the model did not train on."""
 
+import zlib
 from collections.abc import Iterable, Iterator
 from typing import Any
 
@@ -23,6 +24,14 @@ class Heldout(Evaluator):
         """A run folder whose held-out sets to use. By default they are the run's own."""
 
     options: Options
+
+    @property
+    def needs_heldout(self) -> bool:
+        return self.options.data is None
+
+    def fingerprint(self) -> str:
+        sets = read_sets(self.options.data, "heldout") if self.options.data else ()
+        return str([(item.set_id, item.captions, [zlib.crc32(m.image) for m in item.members]) for item in sets])
 
     def check(self) -> None:
         if self.options.data:

@@ -143,7 +143,9 @@ class DualEncoder(Model):
             raise UserError(f"{folder} was made by a newer cfsdk (format {notes['version']}). Upgrade cfsdk.")
         if notes["base"] != self.fingerprint():
             if self._checkpoint.is_local:
-                raise UserError(f"{self.options.checkpoint} has changed since {folder} was trained on it. Restore it.")
+                raise UserError(
+                    f"{self.options.checkpoint} is not the weights that {folder} was trained on. Use those."
+                )
             self._checkpoint = Checkpoint(self.options.checkpoint, notes["base"], self.options.allow_pickle)
             self.unload()
         network, self._adaptation = self._network, Adaptation(**notes["adaptation"])

@@ -1,5 +1,6 @@
 """The models' options."""
 
+import os
 from pathlib import Path
 
 from pydantic import Field, field_validator
@@ -20,5 +21,5 @@ class TransformersOptions(Options):
     @field_validator("checkpoint")
     @classmethod
     def _absolute(cls, checkpoint: str) -> str:
-        folder = Path(checkpoint).expanduser()
+        folder = Path(os.path.expanduser(checkpoint))  # noqa: PTH111 - the method raises for an unknown user.
         return str(folder.resolve()) if folder.exists() else checkpoint

@@ -26,6 +26,18 @@ def cast(task: Task, bank: Bank) -> list[tuple[Entity, Cutout]]:
     return [(entity, own(entity) or task.rng.choice(bank.by_name[entity.name])) for entity in usable[:1] + others[:1]]
 
 
+def filled(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, rng: Random) -> list[tuple[Entity, Cutout]]:
+    """Give a cast of one kind a partner of another, from anywhere in the bank."""
+    if len({entity.name for entity, _ in parts}) != 1:
+        return list(parts)
+    first = parts[0][0]
+    kinds = [name for name in bank.by_name if name not in (first.name, *parts[0][1].entity.resembles)]
+    if not kinds:
+        return list(parts)
+    cutout = rng.choice(bank.by_name[rng.choice(kinds)])
+    return [parts[0], (cutout.entity.but(id="partner", box=Box.around(rng.random(), rng.random(), 0, 0)), cutout)]
+
+
 def collage(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, side: int, rng: Random) -> Canvas | None:
     """Lay cut-outs out on an empty background, in the order that the photo has them."""
     names = {entity.name for entity, _ in parts}

@@ -15,12 +15,14 @@ from cfsdk_plugins.renderers.pixels import footprint
 _NEED_CONTEXT = words(
     """dining table, bed, couch, chair, bench, oven, microwave, refrigerator, sink, tv, book, handbag, backpack, tie,
     skis, snowboard, surfboard, baseball bat, baseball glove, knife, spoon, toothbrush, kite, broccoli, carrot,
-    banana, apple, donut, sandwich, remote, potted plant"""
+    banana, apple, donut, sandwich, remote, potted plant, laptop, cell phone, mouse, bicycle"""
 )
 # Things lie on these, so touching them hides nothing.
 _SURFACES = words("dining table, bed, couch")
 # The outline of a whole living thing has limbs. A plump one is a torso, a head or a hand.
 _LIMBED = words("person, horse, cow, sheep, zebra, giraffe, elephant")
+_ALIVE = (*_LIMBED, *words("bear, bird"))
+_UPRIGHT = words("person, toilet, fire hydrant, parking meter, bottle, wine glass")
 
 
 class CutoutRules(Options):
@@ -55,6 +57,13 @@ def flaw(entity: Entity, scene: Scene, pixels: NDArray[Any], rules: CutoutRules)
     if others[rim].mean() > rules.max_contact:
         return "occluded"
     if entity.name in _LIMBED and area > 0.82 * cv2.contourArea(cv2.convexHull(outline)):
+        return "a fragment"
+    # Nothing alive has a long straight side, unless something that nobody annotated cuts it off.
+    corners = cv2.approxPolyDP(outline, 0.02 * area**0.5, closed=True)[:, 0]
+    longest = np.linalg.norm(corners - np.roll(corners, 1, axis=0), axis=1).max()
+    if entity.name in _ALIVE and (longest > 0.95 * area**0.5 or width < height / 4):
+        return "a fragment"
+    if entity.name in _UPRIGHT and width > height:
         return "a fragment"
     grey = cv2.cvtColor(pixels, cv2.COLOR_RGB2GRAY)[mask > 0]
     if np.percentile(grey, 90) < 70 or grey.std() < 16:

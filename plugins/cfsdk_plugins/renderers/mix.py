@@ -4,9 +4,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
-from typing import Any, Self, cast
+from typing import Any, cast
 
-from pydantic import Field, PositiveFloat, model_validator
+from pydantic import Field, field_validator
 
 import cfsdk
 from cfsdk import Canvas, Drawing, Plugin, Renderer, Sample, Scene, Skip, Task
@@ -17,21 +17,20 @@ class Mix(Renderer):
 
     class Options(cfsdk.Options):
         renderers: list[str | dict[str, Any]] = Field(["retouch", "stitch"], min_length=1)
-        """The renderers, each a name or a name with options."""
-        shares: list[PositiveFloat] | None = None
-        """Each renderer's weight for going first. By default they are equal."""
+        """The renderers, each a name or a name with options. Its `share` (1) is its weight for going first."""
 
-        @model_validator(mode="after")
-        def _one_share_each(self) -> Self:
-            if self.shares and len(self.shares) != len(self.renderers):
-                raise ValueError("give one share for each renderer")
-            return self
+        @field_validator("renderers")
+        @classmethod
+        def _positive_shares(cls, renderers: list[str | dict[str, Any]]) -> list[str | dict[str, Any]]:
+            if not all(isinstance(share, int | float) and share > 0 for _, share in map(_split, renderers)):
+                raise ValueError("a share must be a number above 0")
+            return renderers
 
     options: Options
 
     @cached_property
     def _renderers(self) -> list[Renderer]:
-        return [cast(Renderer, self.context.create("renderer", given)) for given in self.options.renderers]
+        return [cast(Renderer, self.context.create("renderer", _split(given)[0])) for given in self.options.renderers]
 
     def parts(self) -> list[Plugin]:
         return list(self._renderers)
@@ -44,7 +43,7 @@ class Mix(Renderer):
 
     def offer(self, task: Task) -> Iterator[Canvas]:
         # The first of several exponential clocks to ring is drawn in proportion to its rate.
-        times = [task.rng.expovariate(share) for share in self.options.shares or [1.0] * len(self._renderers)]
+        times = [task.rng.expovariate(share) for _, share in map(_split, self.options.renderers)]
         for index in sorted(range(len(times)), key=times.__getitem__):
             for canvas in self._renderers[index].offer(_for_part(task, index)):
                 yield canvas.but(recipe={"part": index, "recipe": canvas.recipe})
@@ -56,6 +55,12 @@ class Mix(Renderer):
     def unload(self) -> None:
         for renderer in self._renderers:
             renderer.unload()
+
+
+def _split(given: str | dict[str, Any]) -> tuple[dict[str, Any], Any]:
+    """Separate a renderer's own config from its share."""
+    config = {"name": given} if isinstance(given, str) else dict(given)
+    return config, config.pop("share", 1)
 
 
 def _for_part(task: Task, index: int) -> Task:

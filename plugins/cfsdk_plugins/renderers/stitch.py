@@ -26,6 +26,8 @@ class Stitch(Renderer):
         """The longest side of a stored image, in pixels."""
         backgrounds: tuple[Literal["empty", "photo"], ...] = Field(("empty", "photo"), min_length=1)
         """What to paste on. An `empty` patch allows every edit; the `photo` itself allows only additions."""
+        partner: bool = False
+        """Add a second kind of thing to a rebuilt scene that has one, so that there is one to remove or swap with."""
 
     options: Options
 
@@ -37,6 +39,7 @@ class Stitch(Renderer):
             return
         bank, options = _open_bank(task.prepared), self.options
         parts = collage.cast(task, bank)
+        parts = collage.filled(parts, bank, task.rng) if options.partner else parts
         rebuilt = collage.collage(parts, bank, options.size, task.rng) if "empty" in options.backgrounds else None
         photo = collage.in_place(task, bank, options.size) if "photo" in options.backgrounds else None
         # A lone stand-in keeps next to nothing of the photo, so it is the last resort.

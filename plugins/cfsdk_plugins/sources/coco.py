@@ -21,7 +21,7 @@ class Coco(Source):
         images: ExistingPath | None = None
         """The image folder, if it is not named after the split or `images`."""
         exhaustive: bool = True
-        """Whether every instance of every listed category is annotated. If not, absence and counts are unknown."""
+        """Whether every instance of every listed category is annotated. If not, few claims can be known false."""
 
     options: Options
 

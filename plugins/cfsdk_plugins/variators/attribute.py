@@ -43,7 +43,7 @@ def _in_colour(thing: Thing, colour: str) -> Thing:
 
 
 def _is(thing: Thing, colour: str, template: str) -> Caption:
-    claim = Claim.of(HasAttribute(thing=thing, key="colour", value=colour))
+    claim = Claim.of(HasAttribute(thing=thing.but(definite=template.startswith("the")), key="colour", value=colour))
     return Caption(text=template.format(noun=noun(thing), a=a(thing), colour=colour), claim=claim)
 
 

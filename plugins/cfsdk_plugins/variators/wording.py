@@ -85,6 +85,7 @@ def showing_pairs(before: Sequence[Thing], after: Sequence[Thing], rng: Random) 
 
 def related(subject: Thing, predicate: str, target: Thing, template: str, style: int = 0) -> Caption:
     """Word a relation that is not symmetric."""
+    subject, target = (thing.but(definite="{the_a}" in template) for thing in (subject, target))
     preposition = _PREPOSITIONS[predicate][style] if predicate in _PREPOSITIONS else predicate
     text = template.format(
         a=a(subject), b=a(target), the_a=f"the {noun(subject)}", the_b=f"the {noun(target)}", p=preposition
@@ -113,7 +114,7 @@ def located_pairs(thing: Thing, from_left: bool, rng: Random) -> tuple[Pair, ...
     """Word a change of side."""
 
     def caption(template: str, left: bool) -> Caption:
-        term = Located(thing=thing, side="left" if left else "right")
+        term = Located(thing=thing.but(definite="{the_a}" in template), side="left" if left else "right")
         return Caption(
             text=template.format(a=a(thing), the_a=f"the {noun(thing)}", side=term.side), claim=Claim.of(term)
         )

@@ -10,11 +10,15 @@ from cfsdk._data.truth import Truth, on_side, placed, same_value
 
 
 class Thing(Value):
-    """A noun phrase: a category, narrowed by attributes or by an alias such as "boy"."""
+    """A noun phrase: a category, narrowed by attributes or by an alias such as "boy".
+
+    A `definite` one is "the dog". Where several fit, it is unknown which is meant.
+    """
 
     name: str
     attributes: dict[str, str] = {}  # noqa: RUF012
     alias: str | None = None
+    definite: bool = False
 
     def matches(self, entity: Entity) -> Truth:
         """Say whether this phrase describes the entity."""
@@ -26,7 +30,9 @@ class Thing(Value):
 
     def candidates(self, scene: Scene) -> list[tuple[Entity, Truth]]:
         """Return the entities that this phrase does or may describe."""
-        return [(entity, truth) for entity in scene.entities if (truth := self.matches(entity)) != Truth.FALSE]
+        found = [(entity, truth) for entity in scene.entities if (truth := self.matches(entity)) != Truth.FALSE]
+        ambiguous = self.definite and sum(entity.clear and entity.name == self.name for entity, _ in found) > 1
+        return [(entity, Truth.UNKNOWN if ambiguous else truth) for entity, truth in found]
 
 
 def _any(truths: Iterable[Truth], scene: Scene, *things: Thing) -> Truth:

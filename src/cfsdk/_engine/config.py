@@ -6,10 +6,12 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationError, model_serializer
 
+from cfsdk._engine.fingerprint import attributes_digest
 from cfsdk._engine.hooks import PluginRecord
 from cfsdk._engine.layers import assign, overlay, read_config, read_preset
 from cfsdk._engine.registry import Registry, factory_of, options_of
 from cfsdk._errors import UserError, suggestion
+from cfsdk._files import user_path
 from cfsdk._roles.plugin import Options, Plugin
 
 M = TypeVar("M", bound=BaseModel)
@@ -39,10 +41,12 @@ class Choice(BaseModel):
     name: str
     options: SerializeAsAny[BaseModel]
     origin: Any
+    attributes: str | None = None
 
     @model_serializer
     def _flat(self) -> dict[str, Any]:
-        return {"name": self.name, **self.options.model_dump(mode="json")}
+        own = {"attributes": self.attributes} if self.attributes else {}
+        return {"name": self.name, **self.options.model_dump(mode="json"), **own}
 
 
 class Config(BaseModel):
@@ -89,7 +93,9 @@ def choose(registry: Registry, role: str, given: Any) -> Choice:
             raise UserError(f"{type(given).__name__} is a {given.role}, not a {role}.")
         if not hasattr(given, "options"):
             raise UserError(f"{type(given).__name__}.__init__ must call super().__init__().")
-        return Choice(name=registry.name_of(given), options=given.options, origin=given)
+        # Settings that an object keeps outside its options are stored as a hash, as they may be secret.
+        attributes = attributes_digest({k: v for k, v in vars(given).items() if k not in ("options", "context")})
+        return Choice(name=registry.name_of(given), options=given.options, origin=given, attributes=attributes)
     values = {"name": given} if isinstance(given, str) else given
     if not isinstance(values, Mapping) or not isinstance(values.get("name"), str):
         raise UserError(f"give a {role}'s name, or a mapping with `name` and its options (got {given!r:.80}).")
@@ -109,7 +115,7 @@ def load_config(
 ) -> Config:
     """Lay a config and then each dotted override over a preset, and validate the result."""
     in_file = isinstance(config, str | Path)
-    layer = read_config(Path(config)) if isinstance(config, str | Path) else config or {}
+    layer = read_config(user_path(config)) if isinstance(config, str | Path) else config or {}
     # Each change keeps its origin, so that an error names the file only if the file is at fault.
     changes = [(f"{config}: " if in_file else "", str(key), value) for key, value in layer.items()]
     changes += [("", key, value) for key, value in overrides]
@@ -143,7 +149,7 @@ def _as_source(registry: Registry, given: Any) -> Any:
         given = {"path": given}
     if not isinstance(given, Mapping) or "name" in given or not isinstance(given.get("path"), str | Path):
         return given
-    path = Path(given["path"]).expanduser()
+    path = user_path(given["path"])
     sources: list[PluginRecord] = [record for record in registry.records.values() if record.role == "source"]
     if not path.exists():
         near = suggestion(str(path), (record.name for record in sources))

@@ -5,10 +5,11 @@ import hashlib
 import inspect
 import json
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator, Mapping
+from functools import partial
 from importlib.util import resolve_name
 from pathlib import Path
-from types import CodeType
+from types import CodeType, ModuleType
 from typing import Any
 
 
@@ -53,28 +54,46 @@ def _imports(source: bytes, parent: str) -> Iterator[str]:
 
 
 def class_digest(cls: type) -> str:
-    """Hash the code of a class and its bases. A class from a notebook has no file, so its bytecode stands in."""
-    own = [base for base in cls.__mro__ if base.__module__.partition(".")[0] not in ("builtins", "abc", "cfsdk")]
-    return digest([(base.__qualname__, module_digest(base.__module__) or _members(base)) for base in own])
+    """Hash the code of a class and its bases, both on disk and as loaded.
+
+    In a notebook the two can differ, and a class may have no file at all.
+    """
+    found = []
+    for base in cls.__mro__:
+        if base.__module__.partition(".")[0] not in ("builtins", "abc", "cfsdk"):
+            members = {name: getattr(v, "__func__", getattr(v, "fget", v)) for name, v in vars(base).items()}
+            methods = {name: _describe(v.__code__) for name, v in members.items() if inspect.isfunction(v)}
+            constants = {name: v for name, v in members.items() if isinstance(v, int | float | str | tuple)}
+            found.append((base.__qualname__, methods, module_digest(base.__module__) or attributes_digest(constants)))
+    return digest(found)
 
 
-def _members(cls: type) -> Any:
-    members = {name: getattr(value, "__func__", getattr(value, "fget", value)) for name, value in vars(cls).items()}
-    functions = {name: _bytecode(value.__code__) for name, value in members.items() if inspect.isfunction(value)}
-    return functions, plain_values({name: value for name, value in members.items() if not name.startswith("__")})
+def attributes_digest(attributes: dict[str, Any]) -> str | None:
+    """Hash an object's public attributes, or return None if it has none."""
+    public = {name: _describe(value) for name, value in attributes.items() if not name.startswith("_")}
+    return digest(public) if public else None
 
 
-def _bytecode(code: CodeType) -> Any:
-    constants = [_bytecode(c) if isinstance(c, CodeType) else repr(c) for c in code.co_consts]
-    return code.co_code.hex(), code.co_names, constants
+def _describe(value: Any, depth: int = 0) -> Any:
+    """Reduce a value to JSON that is the same in every process, and differs where the value does."""
 
+    def each(items: Iterable[Any]) -> list[Any]:
+        return [_describe(item, depth + 1) for item in items]
 
-def plain_values(attributes: dict[str, Any]) -> dict[str, str]:
-    """Return those attributes that are plain data, such as settings that an object keeps outside its options."""
-    found = {}
-    for name, value in attributes.items():
-        try:
-            found[name] = json.dumps(str(value) if isinstance(value, Path) else value, sort_keys=True)
-        except (TypeError, ValueError):
-            continue
-    return found
+    if depth > 8:  # Objects may refer to themselves.
+        return type(value).__name__
+    if isinstance(value, CodeType):
+        return value.co_code.hex(), value.co_names, each(value.co_consts)
+    if inspect.isfunction(value):
+        return each([value.__code__, value.__defaults__, *(cell.cell_contents for cell in value.__closure__ or ())])
+    if isinstance(value, partial):
+        return each([value.func, value.args, value.keywords])
+    if isinstance(value, list | tuple):
+        return each(value)
+    if isinstance(value, set | frozenset | Mapping):
+        return sorted(map(digest, each(value.items() if isinstance(value, Mapping) else value)))
+    if isinstance(value, type | ModuleType):
+        return value.__name__
+    if hasattr(value, "tolist"):
+        return digest(value.tolist())
+    return [type(value).__name__, each([vars(value)])] if hasattr(value, "__dict__") else repr(value)

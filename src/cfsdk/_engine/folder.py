@@ -1,10 +1,12 @@
 """The files of a run folder, and the rules for writing them."""
 
+import hashlib
 import json
 import shutil
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from itertools import count
 from pathlib import Path
 from typing import Any
 
@@ -17,6 +19,7 @@ from cfsdk._errors import UserError
 from cfsdk._files import atomic_path, remove, write_json, write_jsonl, write_text
 
 RUN_VERSION = 1
+_FORMAT = "cfsdk run"
 
 # In order: when a step is redone, its outputs and those of all later steps are stale.
 _OUTPUTS = {
@@ -41,11 +44,18 @@ class RunFolder:
             data = file.read_bytes()
             return [json.loads(line) for line in data.splitlines()] if file.suffix == ".jsonl" else json.loads(data)
         except ValueError as error:
-            raise UserError(f"{file} is damaged ({error}). Delete it and repeat the command that made it.") from None
+            cure = "Restore it, or start a new run" if name == "run.json" else "Delete it and repeat the command"
+            raise UserError(f"{file} is damaged ({error}). {cure}.") from None
+
+    @property
+    def exists(self) -> bool:
+        """Whether cfsdk made this folder. A `config.yaml` proves nothing, as users have their own."""
+        manifest = self.read("run.json")
+        return isinstance(manifest, dict) and manifest.get("format") == _FORMAT
 
     @property
     def manifest(self) -> dict[str, Any]:
-        manifest: dict[str, Any] = self.read("run.json", {"version": RUN_VERSION, "steps": {}})
+        manifest: dict[str, Any] = self.read("run.json", {"format": _FORMAT, "version": RUN_VERSION, "steps": {}})
         if manifest["version"] > RUN_VERSION:
             raise UserError(f"{self.path} was made by a newer cfsdk (format {manifest['version']}). Upgrade cfsdk.")
         return manifest
@@ -56,15 +66,17 @@ class RunFolder:
 
     def check(self, config: Mapping[str, Any]) -> None:
         """Refuse a folder that holds anything but a run of this same config."""
-        if (self.path / "config.yaml").is_file():
+        if not self.exists:
+            if self.path.exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
+                raise UserError(f"{self.path} exists and is not a cfsdk run. Choose a new or empty folder for --out.")
+        elif (self.path / "config.yaml").is_file() or self.manifest["steps"]:
             # The executor decides where the work is done, and never what comes of it.
-            if changes := list(_differences({**self.config, "executor": None}, {**config, "executor": None})):
+            changes = list(_differences({**self.config, "executor": None}, {**config, "executor": None}))
+            if changes:
                 raise UserError(
                     f"{self.path} holds a run with another config ({'; '.join(changes[:3])}). "
                     "Choose another --out, or delete that folder."
                 )
-        elif self.path.exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
-            raise UserError(f"{self.path} exists and is not a cfsdk run. Choose a new or empty folder for --out.")
 
     @contextmanager
     def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
@@ -80,9 +92,9 @@ class RunFolder:
             ) from None
         try:
             self.check(config)
+            write_json(self.path / "run.json", self.manifest)
             if not (self.path / "config.yaml").is_file():
                 write_text(self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
-            write_json(self.path / "run.json", self.manifest)
             yield
         finally:
             lock.release()
@@ -91,14 +103,22 @@ class RunFolder:
         done = self.manifest["steps"].get(step, {})
         return done.get("key") == key and all((self.path / name).exists() for name in done["files"])
 
-    def reset(self, step: str) -> None:
-        """Remove the outputs of a step and all later ones, so that old and new results are never mixed."""
+    def reset(self, step: str) -> Path | None:
+        """Clear the outputs of a step and all later ones, so that old and new results are never mixed.
+
+        An adapter and its scores cost too much to delete. They go into a folder, which is returned.
+        """
         stale = list(_OUTPUTS)[list(_OUTPUTS).index(step) :]
         manifest = self.manifest
         manifest["steps"] = {name: done for name, done in manifest["steps"].items() if name not in stale}
         write_json(self.path / "run.json", manifest)
-        for name in ("report.html", *(name for later in stale for name in _OUTPUTS[later])):
-            remove(self.path / name)
+        remove(self.path / "report.html")
+        aside = next(folder for n in count(1) if not (folder := self.path / "replaced" / str(n)).exists())
+        for name in (name for later in stale if later != "sets" for name in _OUTPUTS[later]):
+            if (self.path / name).exists():
+                aside.mkdir(parents=True, exist_ok=True)
+                (self.path / name).rename(aside / name)
+        return aside if aside.exists() else None
 
     def finish(self, step: str, key: str, **facts: Any) -> None:
         outputs = [self.path / name for name in _OUTPUTS[step]]
@@ -118,10 +138,17 @@ class RunFolder:
         write_jsonl(self.path / "dropped.jsonl", ({"id": d.id, "stage": d.stage, "reason": d.reason} for d in drops))
 
 
+def content_digest(files: Sequence[Path]) -> str:
+    hashed = hashlib.sha256()
+    for file in files:
+        hashed.update(file.read_bytes())
+    return hashed.hexdigest()[:20]
+
+
 def count_drops(drops: Sequence[Dropped]) -> list[tuple[Dropped, int]]:
     """Group drops by stage and kind of reason. Return an example and the count of each, the commonest first."""
     kinds = [(drop.stage, drop.reason.partition(":")[0]) for drop in drops]
-    return [(drops[kinds.index(kind)], count) for kind, count in Counter(kinds).most_common()]
+    return [(drops[kinds.index(kind)], times) for kind, times in Counter(kinds).most_common()]
 
 
 def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:

@@ -57,6 +57,11 @@ class Generation:
         return records
 
     @property
+    def splits(self) -> set[str]:
+        """The splits that hold at least one source image."""
+        return {steps.split_of(r, self._config.sets.heldout) for r in self.records if isinstance(r, Sample)}
+
+    @property
     def shards(self) -> range:
         return range(-(-len(self.records) // SHARD_SIZE))
 
@@ -72,8 +77,8 @@ class Generation:
         """Return the first so many stages, or all, with their keys."""
         key, config = self._workshop.key, self._config
         ingredients: list[Callable[[], Any]] = [
-            lambda: (key(self._parser), config.sets.heldout),
-            lambda: (key(self._renderer), [key(v) for v in self._variators], config.sets.model_dump(), config.seed),
+            lambda: (key(self._parser), config.sets.heldout, config.seed),
+            lambda: (key(self._renderer), [key(v) for v in self._variators], config.sets.model_dump()),
             lambda: key(self._renderer),
             *(partial(key, judge) for judge in self._filters),
         ]

@@ -47,9 +47,9 @@ def read_config(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{path}: there is no such config file. Correct the path; a data set goes after --data.")
     layer = parse_yaml(path.read_bytes(), str(path))
-    if not isinstance(layer, dict | None):
+    if not isinstance(layer, dict):
         raise UserError(f"{path}: a config is a mapping of keys, such as `loss: sigmoid`.")
-    return layer or {}
+    return layer
 
 
 def overlay(old: Any, new: Any) -> Any:

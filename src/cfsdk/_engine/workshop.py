@@ -6,9 +6,10 @@ from pathlib import Path
 from typing import Any
 
 from cfsdk._engine.config import Choice, choose
-from cfsdk._engine.fingerprint import class_digest, digest, plain_values
+from cfsdk._engine.fingerprint import class_digest, digest
 from cfsdk._engine.registry import Registry, factory_of
 from cfsdk._errors import UserError
+from cfsdk._files import user_path
 from cfsdk._progress import Progress
 from cfsdk._roles.plugin import Context, Plugin
 
@@ -25,7 +26,7 @@ class Workshop:
         progress: bool = True,
     ) -> None:
         default = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "cfsdk"
-        folder = Path(cache or os.environ.get("CFSDK_CACHE") or default).expanduser().resolve()
+        folder = user_path(cache or os.environ.get("CFSDK_CACHE") or default).resolve()
         self.registry = registry
         self.context = Context(seed, folder, Progress(progress), self.create, device)
         self._built: dict[int, tuple[Plugin, str, Any]] = {}
@@ -42,9 +43,7 @@ class Workshop:
             plugin, revision = factory_of(record)(choice.options), record.revision
             if getattr(plugin, "role", None) != record.role:
                 raise UserError(f'"{record.name}" is listed as a {record.role}, but {record.target} is not one.')
-        # Noted now, because a plugin may keep working state in its attributes later.
-        settings = plain_values({name: value for name, value in vars(plugin).items() if not name.startswith("_")})
-        self._built[id(plugin)] = plugin, choice.name, (revision, choice.model_dump(), settings)
+        self._built[id(plugin)] = plugin, choice.name, (revision, choice.model_dump(), class_digest(type(plugin)))
         plugin.context = self.context
         return plugin
 
@@ -54,7 +53,7 @@ class Workshop:
     def key(self, plugin: Plugin) -> str:
         """Hash all that decides a plugin's results: its options, code, revision, weights and parts."""
         parts = [self.key(part) for part in self._needs(plugin)]
-        return digest(self._built[id(plugin)][2], class_digest(type(plugin)), plugin.fingerprint(), parts)
+        return digest(self._built[id(plugin)][2], plugin.fingerprint(), parts)
 
     def ready(self, plugins: Iterable[Plugin], fetch: bool = True) -> None:
         """Check the plugins and all that they need, and only then download anything."""

@@ -12,7 +12,7 @@ variators:
   - {name: add, share: 0.5}
   - {name: remove, share: 0.5}
   - {name: regenerate, share: 0.5}
-renderer: {name: mix, renderers: [retouch, stitch], shares: [3, 1]}
+renderer: {name: mix, renderers: [{name: retouch, share: 3}, stitch]}
 filters: [duplicates, clip]
 model: {name: transformers, checkpoint: google/siglip-base-patch16-224}
 loss: multi-choice

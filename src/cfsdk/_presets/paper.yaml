@@ -1,7 +1,7 @@
 # The edits, loss and training settings of arXiv 2507.04699, with rule-based parsing and stitching.
 seed: 0
 data: {name: coco}
-sets: {size: 10, rewordings: 0, heldout: 0.05}
+sets: {size: 10, rewordings: 0, heldout: 0.2}
 parser: rules
 variators:
   - {name: add, share: 0.25}
@@ -10,7 +10,7 @@ variators:
   - {name: regenerate, share: 0.25}
   - {name: position, share: 0, reserve: 1}
   - {name: relation, share: 0, reserve: 1}
-renderer: {name: stitch, backgrounds: [empty]}
+renderer: {name: stitch, backgrounds: [empty], partner: true}
 filters: [duplicates, clip]
 model: {name: transformers, checkpoint: openai/clip-vit-base-patch32}
 loss: set-aware

@@ -184,6 +184,11 @@ class Evaluator(Plugin, ABC):
 
     role = "evaluator"
 
+    @property
+    def needs_heldout(self) -> bool:
+        """Whether it scores the run's held-out sets. A run that holds nothing out is then refused at the start."""
+        return False
+
     @abstractmethod
     def evaluate(self, score: Scorer, heldout: Iterable[CounterfactualSet]) -> Iterable[Outcome]:
         """Yield an outcome for each item. `heldout` holds the run's sets from photos that it did not train on."""

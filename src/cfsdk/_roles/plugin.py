@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
+from cfsdk._files import user_path
 from cfsdk._progress import Progress
 
 if TYPE_CHECKING:
@@ -22,7 +23,7 @@ class Options(BaseModel):
 
 
 def _existing(path: Path) -> Path:
-    path = path.expanduser().resolve()
+    path = user_path(path).resolve()
     if not path.exists():
         raise ValueError(f"{path} does not exist; correct the path")
     return path

@@ -116,3 +116,10 @@ def test_mirroring_flips_masks():
     mask = Mask.from_array(np.array([[1, 0, 0], [1, 1, 0]]))
     flipped = scene(at("dog", 0.2, mask=mask)).mirrored().entities[0].mask
     assert flipped.to_array().tolist() == [[0, 0, 1], [0, 1, 1]]
+
+
+def test_the_dog_is_unknown_where_there_are_two():
+    two = scene(at("dog", 0.2), at("dog", 0.8, id="2"))
+    assert Located(thing=DOG, side="left").evaluate(two) == TRUE
+    assert Located(thing=DOG.but(definite=True), side="left").evaluate(two) == UNKNOWN
+    assert Located(thing=DOG.but(definite=True), side="left").evaluate(scene(at("dog", 0.2))) == TRUE

@@ -48,6 +48,7 @@ def test_a_resolved_config_resolves_to_itself(preset, coco):
         ("loss: sigmoid\nloss: contrastive", 'c.yaml, line 2: this is not valid YAML: "loss" is given twice'),
         ("loss: [", "not valid YAML"),
         ("- a", "a config is a mapping"),
+        ("", "a config is a mapping"),
         ("loss: !!python/object/apply:os.getcwd []", "not valid YAML"),
     ],
 )

@@ -1,9 +1,12 @@
 import importlib
+import os
 import shutil
 import sys
 from pathlib import Path
 
+import numpy as np
 import pytest
+import yaml
 from filelock import FileLock
 
 import cfsdk
@@ -83,7 +86,7 @@ def test_a_notebook_class_is_keyed_by_its_code_and_its_attributes():
         )
         judge = space["F"]()
         judge.most = most
-        return generate("run", filters=[judge])[1].made
+        return generate(f"run{most}", filters=[judge])[1].made
 
     build("i < self.most", 3)
     assert build("i < self.most", 3) == []
@@ -207,3 +210,43 @@ def test_making_no_set_is_an_error_with_the_reasons(coco):
 def test_until_stops_early_and_the_rest_follows():
     assert not (Pipeline(out="run", limit=8, progress=False).generate("vary").path / "sets").exists()
     assert generate("run")[1].made == ["render", "filter:duplicates"]
+
+
+def test_a_folder_with_the_users_own_config_is_not_a_run():
+    Path("project").mkdir()
+    Path("project/config.yaml").write_text(yaml.safe_dump(Pipeline(limit=8).config))
+    Path("project/run.json").write_text("{}")
+    with pytest.raises(UserError, match="is not a cfsdk run"):
+        generate("project")
+
+
+class Some(cfsdk.Filter):
+    def __init__(self, keep):
+        super().__init__()
+        self.keep = keep
+
+    def judge(self, item, prepared):
+        return [Verdict(bool(self.keep(i) if callable(self.keep) else self.keep[i])) for i in range(3)]
+
+
+@pytest.mark.parametrize("keeping", [lambda n: lambda i: i < n, lambda n: np.arange(3) < n])
+def test_an_objects_own_settings_count_as_config(keeping):
+    for n in (2, 3):
+        assert {len(item.members) for item in generate(str(n), filters=[Some(keeping(n))])[0]} == {n}
+    assert generate("2", filters=[Some(keeping(2))])[1].made == []
+    with pytest.raises(UserError, match="another config"):
+        generate("2", filters=[Some(keeping(3))])
+
+
+def test_an_adapter_outlives_equal_sets_and_is_put_aside_for_new_ones(small, coco):
+    def pipeline():
+        return small(data=coco, renderer="retouch", filters=[], trainer={"epochs": 1})
+
+    weights = (pipeline().train().path / "adapter/adapter_model.safetensors").read_bytes()
+    os.utime(coco / "train2017/1.png", (0, 0))
+    pipeline().generate()
+    assert pipeline().plan()["train"] == "stored"
+    (coco / "train2017/1.png").write_bytes(b"")
+    pipeline().generate()
+    assert not Path("run/adapter").exists()
+    assert Path("run/replaced/1/adapter/adapter_model.safetensors").read_bytes() == weights

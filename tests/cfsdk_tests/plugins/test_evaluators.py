@@ -39,10 +39,10 @@ def test_a_constant_or_blind_model_gets_nothing():
     assert heldout(lambda image, text: -len(text))["score"] == 0
 
 
-def test_no_held_out_sets_is_found_before_training(small, tmp_path):
-    with pytest.raises(UserError, match="no held-out sets"):
+def test_holding_nothing_out_is_refused_before_any_work(small, tmp_path):
+    with pytest.raises(UserError, match="no source image is held out"):
         small(sets={"heldout": 0}).run()
-    assert not (tmp_path / "run/adapter").exists()
+    assert not (tmp_path / "run").exists()
 
 
 @pytest.fixture

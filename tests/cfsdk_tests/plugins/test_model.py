@@ -102,7 +102,7 @@ def test_changed_weights_neither_reuse_activations_nor_take_the_old_adapter(crea
     shutil.copytree(tmp_path / "merged", folder)
     changed = create("model", "transformers", checkpoint=folder)
     assert (ours(changed) - before).abs().max() > 0.01
-    with pytest.raises(UserError, match="has changed since"):
+    with pytest.raises(UserError, match="is not the weights"):
         changed.load_adapter(tmp_path / "adapter")
 
 

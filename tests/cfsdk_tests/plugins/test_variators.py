@@ -76,11 +76,11 @@ def test_edits_follow_their_shares_and_reserves():
     assert kinds["attribute"] / kinds["add"] == pytest.approx(3, rel=0.1)
 
 
-def test_the_papers_four_operations_get_a_quarter_each(coco):
-    variators = Pipeline(preset="paper", data=coco).config["variators"]
-    kinds = Counter(member.edit.kind for item in shape_sets(variators, 10, 30) for member in item.members[1:])
+def test_the_papers_four_operations_get_about_a_quarter_each_on_real_photos(real_data):
+    run = Pipeline(preset="paper", data=real_data / "coco", limit=60, filters=[], progress=False).generate()
+    kinds = Counter(member.edit.kind for item in run.sets() for member in item.members)
     four = [kinds[kind] for kind in ("add", "remove", "attribute", "regenerate")]
-    assert np.array(four) / sum(four) == pytest.approx([0.25] * 4, abs=0.04)
+    assert np.array(four) / sum(four) == pytest.approx([0.25] * 4, abs=0.07)
 
 
 def test_a_set_of_two_is_never_wasted_on_an_edit_that_changes_no_fact():
