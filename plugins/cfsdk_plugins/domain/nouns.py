@@ -95,6 +95,7 @@ _LOOKALIKES = [
         "car, truck",
         "bus, truck",
         "bus, train",
+        "boat, surfboard",
         "bicycle, motorcycle",
         "chair, couch, bench",
         "couch, bed",

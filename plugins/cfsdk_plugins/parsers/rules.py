@@ -25,7 +25,7 @@ class Rules(Parser):
     """Takes entities from the annotations, and lets the captions and the pixels confirm and describe them."""
 
     class Options(cfsdk.Options):
-        min_area: float = Field(0.02, ge=0, le=1)
+        min_area: float = Field(0.03, ge=0, le=1)
         """The share of the picture that an object's box must cover for a new caption to name it."""
         agreement: float = Field(0.4, ge=0, le=1)
         """The share of a photo's captions that must name an object, or use a word such as "boy" for it."""
