@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from functools import cached_property
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 from cfsdk._benchmark import benchmark
 from cfsdk._data.sample import Dropped
@@ -23,6 +23,8 @@ from cfsdk._files import atomic_path, remove, user_path, write_json, write_jsonl
 from cfsdk._roles.learning import Evaluator, Loss, Model, Outcome, Trainer
 from cfsdk._roles.plugin import Plugin
 from cfsdk._run import Run, export_model, load_tuned
+
+_Goal = Literal["sets", "train", "evaluate"]
 
 
 class Pipeline:
@@ -81,7 +83,7 @@ class Pipeline:
         This is `--dry-run`: it downloads no weights, and writes no run folder.
         """
         count = self._stage_count(until)
-        self._ready(count, train, fetch=False)
+        self._ready(count, "evaluate" if train else "sets", fetch=False)
         stages = self._generation.stages(count)
         in_run = count == len(self._generation.names) and self._folder.is_done("sets", stages[-1].key)
         stored = {stage.name: in_run or self._generation.is_stored(stage) for stage in stages}
@@ -91,18 +93,18 @@ class Pipeline:
 
     def generate(self, until: str | None = None) -> Run:
         """Make and store the sets. With `until` ("parse", "vary", "render" or "filter"), stop after that stage."""
-        with self._working(self._stage_count(until), train=False):
+        with self._working(self._stage_count(until), "sets"):
             return Run(self.out)
 
     def train(self) -> Run:
         """Fit the adapter on the training sets."""
-        with self._working(self._stage_count(None), train=True):
+        with self._working(self._stage_count(None), "train"):
             self._train()
             return Run(self.out)
 
     def evaluate(self) -> dict[str, Any]:
         """Score the untuned and the tuned model, and return the contents of `metrics.json`."""
-        with self._working(self._stage_count(None), train=True):
+        with self._working(self._stage_count(None), "evaluate"):
             self._evaluate()
             return Run(self.out).metrics
 
@@ -152,22 +154,23 @@ class Pipeline:
             raise UserError(f'no stage is named "{until}".{suggestion(until, known)} They are {", ".join(known)}.')
         return names.index(until) + 1
 
-    def _ready(self, stages: int, train: bool, fetch: bool = True) -> None:
+    def _ready(self, stages: int, goal: _Goal, fetch: bool = True) -> None:
         plugins = self._generation.plugins(stages)
-        if train or any(map(_needs_model, plugins)):
+        evaluators = list(self._evaluators.values()) if goal == "evaluate" else []
+        if goal != "sets" or any(map(_needs_model, plugins)):
             self._workshop.context.model = self._model
-        if train:
-            plugins = [*self._evaluators.values(), self._loss, self._trainer, self._model, *plugins]
+        if goal != "sets":
+            plugins = [*evaluators, self._loss, self._trainer, self._model, *plugins]
         self._workshop.ready(plugins, fetch=False)
         splits = self._generation.splits  # Reads the data, whose faults should not wait for a download.
-        if train and splits == {"train"} and any(evaluator.needs_heldout for evaluator in self._evaluators.values()):
+        if splits == {"train"} and any(evaluator.needs_heldout for evaluator in evaluators):
             raise UserError("no source image is held out, so there is nothing to score. Raise --limit or sets.heldout.")
         self._workshop.ready(plugins, fetch)
 
     @contextmanager
-    def _working(self, stages: int, train: bool) -> Iterator[None]:
+    def _working(self, stages: int, goal: _Goal) -> Iterator[None]:
         """Check all that the work needs, hold the run folder, and make the sets."""
-        self._ready(stages, train)
+        self._ready(stages, goal)
         with self._folder.claim(self.config):
             try:
                 self._generate(stages)

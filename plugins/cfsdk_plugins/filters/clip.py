@@ -1,13 +1,14 @@
 """Dropping images that the model cannot recognise."""
 
 from pathlib import Path
+from typing import Literal
 
 import numpy as np
 from pydantic import Field
 
 import cfsdk
-from cfsdk import Block, CounterfactualSet, Filter, Verdict
-from cfsdk_plugins.domain.nouns import words
+from cfsdk import Block, CounterfactualSet, Filter, Statement, Verdict
+from cfsdk_plugins.domain.nouns import singular, with_article, words
 
 _UNRELATED = tuple(
     f"a picture of {subject}"
@@ -18,18 +19,22 @@ _UNRELATED = tuple(
         a snowman, a butterfly, a padlock, a pineapple, a treasure map"""
     )
 )
+_MOST_NAMED = 3
 
 
 class Clip(Filter):
-    """Keeps an image if the model finds its caption more fitting than unrelated ones.
+    """Keeps an image if the model finds its description more fitting than unrelated ones.
 
-    Good pairs have a cosine near 0.3 under CLIP and near 0.1 under SigLIP, so the threshold is taken from the model
-    itself. It judges whether things can be recognised. It cannot judge left, right or number.
+    CLIP and SigLIP score on different scales, so the threshold is taken from the model itself. It judges whether
+    things can be recognised. It cannot judge left, right, number or denial.
     """
 
     class Options(cfsdk.Options):
-        quantile: float = Field(0.9, ge=0, le=1)
-        """The caption must reach this quantile of the image's scores for 30 unrelated captions."""
+        text: Literal["things", "caption"] = "things"
+        """Score a plain list of the scene's largest things, or the member's caption, as the paper does. A true
+        caption such as "there is no dog" scores low, so `caption` drops good negation and count members."""
+        quantile: float = Field(0.75, ge=0, le=1)
+        """The text must reach this quantile of the image's scores for 30 unrelated captions."""
         threshold: float | None = Field(None, ge=-1, le=1)
         """A fixed least cosine similarity, in place of `quantile`."""
 
@@ -40,13 +45,26 @@ class Clip(Filter):
         import torch
 
         count, fixed = len(item.members), self.options.threshold
-        texts = tuple(caption.text for caption in item.captions[:count])
+        texts = tuple(self._text(item, index) for index in range(count))
         block = Block(tuple(member.image for member in item.members), texts + (_UNRELATED if fixed is None else ()))
         with torch.no_grad():
             scores = self.context.model.score([block]).blocks[0].float().cpu().numpy()
         verdicts = []
-        for index, row in enumerate(scores):
+        for index, (text, row) in enumerate(zip(texts, scores, strict=True)):
+            if not text:
+                verdicts.append(Verdict(keep=True))
+                continue
             least = float(np.quantile(row[count:], self.options.quantile)) if fixed is None else fixed
-            reason = f'low similarity: "{texts[index]}" scores {row[index]:.3f}, and {least:.3f} is needed'
+            reason = f'low similarity: "{text}" scores {row[index]:.3f}, and {least:.3f} is needed'
             verdicts.append(Verdict(bool(row[index] >= least), float(row[index]), reason))
         return verdicts
+
+    def _text(self, item: CounterfactualSet, index: int) -> str:
+        """Return what to score a member against, or nothing if there is nothing in it to recognise."""
+        caption = item.captions[index]
+        if self.options.text == "caption" or any(isinstance(term, Statement) for term in caption.claim.terms):
+            return caption.text
+        clear = [entity for entity in item.members[index].scene.entities if entity.clear]
+        clear.sort(key=lambda entity: -entity.box.area if entity.box else 0)
+        names = list(dict.fromkeys(entity.name for entity in clear))[:_MOST_NAMED]
+        return f"a picture of {' and '.join(with_article(singular(name)) for name in names)}" if names else ""

@@ -89,7 +89,7 @@ class Checkpoint:
         try:
             yield
         except Exception as error:  # The hub's client raises from several unrelated families.
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0].rstrip(".")
+            cause = (str(error).strip() or type(error).__name__).splitlines()[0].split(". ")[0].rstrip(".")
             raise UserError(
                 f'the weights "{self.name}" cannot be had: there is no such folder, and the hub said "{cause}". Check '
                 "the name and the network, log in with `hf auth login` if they are gated, or give a local folder."

@@ -11,7 +11,7 @@ variators:
   - {name: position, share: 0, reserve: 1}
   - {name: relation, share: 0, reserve: 1}
 renderer: {name: stitch, backgrounds: [empty], partner: true}
-filters: [duplicates, clip]
+filters: [duplicates, {name: clip, text: caption}]
 model: {name: transformers, checkpoint: openai/clip-vit-base-patch32}
 loss: set-aware
 trainer:

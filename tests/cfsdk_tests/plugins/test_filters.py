@@ -1,18 +1,19 @@
 import shutil
+from dataclasses import replace
 from types import SimpleNamespace
 
 import pytest
 import torch
 
 from cfsdk import Pipeline
-from cfsdk_tests.support.scenes import flat, pets
+from cfsdk_tests.support.scenes import flat, pets, scene
 
 
 @pytest.mark.parametrize(("centre", "spread"), [(0.2, 0.1), (-0.02, 0.01)])
 def test_the_clip_threshold_follows_the_models_scale(create, tmp_path, centre, spread):
     def score(blocks):
-        # Unrelated captions score evenly from -1 to 1, so their 0.9 quantile is 0.8.
-        own = torch.diag(torch.tensor([2.0, 0.7, 0.9]))
+        # Unrelated captions score evenly from -1 to 1, so their 0.75 quantile is 0.5.
+        own = torch.diag(torch.tensor([2.0, 0.4, 0.6]))
         return SimpleNamespace(blocks=[centre + spread * torch.cat([own, torch.linspace(-1, 1, 30).expand(3, 30)], 1)])
 
     judge = create("filter", "clip")
@@ -24,9 +25,18 @@ def test_a_fixed_threshold_compares_each_image_with_its_own_caption(create, sigl
     item, model = pets([flat("red"), flat("green"), flat("blue")]), create("model", "transformers", checkpoint=siglip)
     texts = model.encode_texts([caption.text for caption in item.captions])
     own = (model.encode_images([member.image for member in item.members], True) * texts).sum(1)
-    verdicts = create("filter", "clip", threshold=own.min().item() + 1e-4).judge(item, tmp_path)
+    verdicts = create("filter", "clip", text="caption", threshold=own.min().item() + 1e-4).judge(item, tmp_path)
     assert [verdict.score for verdict in verdicts] == pytest.approx(own.tolist(), abs=1e-5)
     assert [verdict.keep for verdict in verdicts] == (own != own.min()).tolist()
+
+
+def test_the_clip_filter_scores_what_is_there_and_not_the_wording(create, siglip, tmp_path):
+    create("model", "transformers", checkpoint=siglip)
+    item = pets([flat("red"), flat("green"), flat("blue")])
+    empty = replace(item.members[2], scene=scene())
+    verdicts = create("filter", "clip", threshold=1).judge(replace(item, members=(*item.members[:2], empty)), tmp_path)
+    assert '"a picture of a dog and a cat"' in verdicts[1].reason
+    assert [verdict.keep for verdict in verdicts] == [False, False, True]
 
 
 def test_an_invisible_edit_is_dropped(create, tmp_path):
