@@ -7,7 +7,7 @@ from numpy.typing import NDArray
 
 from cfsdk import Entity
 
-_EDGE = 0.008
+_EDGE = 0.025  # Outlines often stop a little short of the frame.
 
 
 def is_recognisable(
@@ -30,7 +30,8 @@ def is_recognisable(
         return False
     if entity.name == "person" and min(box.x0, box.y0, 1 - box.x1, 1 - box.y1) < _EDGE:
         # COCO calls a lone hand, or a pair of legs, a person.
-        headless = box.y0 < _EDGE and (box.y1 < 1 - _EDGE or box.width > box.height / 2)
+        standing_tall = box.y1 > 1 - _EDGE and box.width < box.height / 2 and min(box.x0, 1 - box.x1) > _EDGE
+        headless = box.y0 < _EDGE and not standing_tall
         if body_part_named or headless or (box.width > box.height and box.area < 0.25):
             return False
     if pixels is None:

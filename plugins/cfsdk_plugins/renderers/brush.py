@@ -12,7 +12,7 @@ from cfsdk_plugins.domain.layout import box_of, has_room, moved
 from cfsdk_plugins.renderers.bank import Bank
 from cfsdk_plugins.renderers.pixels import recoloured
 
-_LEAST, _GOOD = 12, 25  # Visibility, in CIELAB units.
+_LEAST, _GOOD = 16, 28  # Visibility, in CIELAB units.
 _OTHER_SPOTS, _SPOTS_JUDGED = 150, 30
 
 

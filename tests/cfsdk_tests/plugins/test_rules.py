@@ -1,7 +1,7 @@
 import pytest
 from PIL import Image
 
-from cfsdk import Absent, Count, Pipeline, Relation, Sample, Skip, Thing, Truth
+from cfsdk import Absent, Box, Count, Pipeline, Relation, Sample, Skip, Thing, Truth
 from cfsdk_plugins.domain.directions import mirror_text
 from cfsdk_plugins.domain.nouns import COCO_NAMES
 from cfsdk_plugins.parsers.mentions import find_mentions
@@ -74,6 +74,8 @@ def test_what_captions_see_and_annotations_lack_is_not_denied():
         ("A field", at("dog", 0.5), False),
         ("A man with a cup in his hand", at("person", 0.5, 0.7, 0.6), True),
         ("A man's hand holds a cup", at("person", 0.5, 0.7, 0.6), False),
+        ("A man holds a cup", at("person", 0.5, box=Box(x0=0.7, y0=0, x1=1, y1=1)), False),
+        ("A man holds a cup", at("person", 0.5, box=Box(x0=0.3, y0=0, x1=0.6, y1=1)), True),
         ("A man on a bench", at("person", 0.5, 0.2, 0.4), False),
     ],
 )
