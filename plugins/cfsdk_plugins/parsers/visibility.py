@@ -30,9 +30,10 @@ def is_recognisable(
         return False
     if entity.name == "person" and min(box.x0, box.y0, 1 - box.x1, 1 - box.y1) < _EDGE:
         # COCO calls a lone hand, or a pair of legs, a person.
-        standing_tall = box.y1 > 1 - _EDGE and box.width < box.height / 2 and min(box.x0, 1 - box.x1) > _EDGE
+        width = box.width * (1 if pixels is None else pixels.shape[1] / pixels.shape[0])  # In units of height.
+        standing_tall = box.y1 > 1 - _EDGE and width < box.height / 2 and min(box.x0, 1 - box.x1) > _EDGE
         headless = box.y0 < _EDGE and not standing_tall
-        if body_part_named or headless or (box.width > box.height and box.area < 0.25):
+        if body_part_named or headless or (width > box.height and box.area < 0.25):
             return False
     if pixels is None:
         return True

@@ -76,6 +76,7 @@ def test_what_captions_see_and_annotations_lack_is_not_denied():
         ("A man's hand holds a cup", at("person", 0.5, 0.7, 0.6), False),
         ("A man holds a cup", at("person", 0.5, box=Box(x0=0.7, y0=0, x1=1, y1=1)), False),
         ("A man holds a cup", at("person", 0.5, box=Box(x0=0.3, y0=0, x1=0.6, y1=1)), True),
+        ("A man holds a cup", at("person", 0.5, box=Box(x0=0.68, y0=0.05, x1=1, y1=0.39)), False),
         ("A man on a bench", at("person", 0.5, 0.2, 0.4), False),
     ],
 )
