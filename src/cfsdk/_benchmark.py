@@ -5,12 +5,13 @@ from pathlib import Path
 from typing import Any
 
 from cfsdk._engine.evaluation import run_evaluator, summarise
+from cfsdk._engine.folder import RunFolder
 from cfsdk._engine.layers import assign, read_preset
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError
 from cfsdk._roles.learning import Evaluator
-from cfsdk._run import Run, is_run, load_tuned
+from cfsdk._run import Run, load_tuned
 
 
 def benchmark(
@@ -34,7 +35,7 @@ def benchmark(
         device: As for a pipeline.
         progress: As for a pipeline.
     """
-    run = Run(model) if is_run(Path(model)) else None
+    run = Run(model) if RunFolder(Path(model)).exists else None
     base = run.config["model"] if run else {**read_preset("cpu")["model"], "checkpoint": str(model)}
     chosen = {"model": base, "evaluator": evaluator}
     for key, value in (overrides or {}).items():

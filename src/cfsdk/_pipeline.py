@@ -219,7 +219,7 @@ class Pipeline:
             folder.store_sets(files)
             folder.store_drops(drops)
             splits = Counter(item.split for item in read_sets(self.out))
-            folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records), counts=dict(splits))
+            folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records))
             self._progress.note(
                 f"sets: {splits['train']} to train on and {splits['heldout']} held out, "
                 f"from {len(generation.records)} source images"

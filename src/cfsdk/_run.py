@@ -26,7 +26,7 @@ class Run:
     def __init__(self, path: str | Path) -> None:
         self.path = user_path(path)
         self._folder = RunFolder(self.path)
-        if not is_run(self.path):
+        if not self._folder.exists:
             raise UserError(f"{path} is not a run folder. Give the --out folder of `cfsdk run` or `cfsdk generate`.")
         self._folder.manifest  # noqa: B018 - refuses a newer format.
 
@@ -58,10 +58,6 @@ class Run:
         """Write the tuned model as a plain checkpoint into a new or empty folder, and return that folder."""
         workshop = Workshop(Registry(plugins), device="cpu")
         return export_model(self.path, workshop.create("model", self.config["model"]), workshop, user_path(to), format)
-
-
-def is_run(path: Path) -> bool:
-    return RunFolder(path).exists
 
 
 def load_tuned(run: Path, model: Model, workshop: Workshop) -> None:
