@@ -1,10 +1,7 @@
 """Finding a checkpoint's files, in a folder or on the hub, and saying why if they cannot be had."""
 
-import hashlib
 import json
-import re
-from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext
+from contextlib import nullcontext
 from functools import cached_property
 from pathlib import Path
 from typing import Any
@@ -13,6 +10,7 @@ import huggingface_hub as hub
 from huggingface_hub.utils.tqdm import disable_progress_bars
 
 from cfsdk import UserError
+from cfsdk_plugins.models.hub import asking_the_hub, files_digest, require_hub_id
 
 _SAFE = ("model.safetensors", "model.safetensors.index.json")
 _PICKLED = ("pytorch_model.bin", "pytorch_model.bin.index.json")
@@ -30,9 +28,8 @@ class Checkpoint:
     def _config_file(self) -> Path:
         if self.is_local:
             return Path(self.name) / "config.json"
-        if Path(self.name).exists() or not re.fullmatch(r"\w[\w.-]*(/[\w.-]+)?", self.name):
-            raise UserError(f"{self.name} is neither a folder nor a hub id. Set model.checkpoint to one of those.")
-        with self._asking_the_hub():
+        require_hub_id(self.name)
+        with asking_the_hub(self.name):
             return Path(hub.hf_hub_download(self.name, "config.json", revision=self._revision))
 
     @cached_property
@@ -49,11 +46,7 @@ class Checkpoint:
         """The hub commit, or a hash of the folder's files. It does not depend on where they are."""
         if not self.is_local:
             return self._config_file.parent.name
-        hashed = hashlib.sha256()
-        for file in sorted(f for pattern in (*_SMALL, "*.safetensors", "*.bin") for f in Path(self.name).glob(pattern)):
-            with file.open("rb") as stream:
-                hashed.update(hashlib.file_digest(stream, "sha256").digest())
-        return hashed.hexdigest()
+        return files_digest(f for pattern in (*_SMALL, "*.safetensors", "*.bin") for f in Path(self.name).glob(pattern))
 
     @cached_property
     def is_pickled(self) -> bool:
@@ -65,13 +58,13 @@ class Checkpoint:
             if self._allow_pickle and any(map(has, _PICKLED)):
                 return True
         if any((self._config_file.parent / file).is_file() or self._on_the_hub(file) for file in _PICKLED):
-            raise UserError(f"{self.name} has only pickled weights. If you trust it, set model.allow_pickle=true.")
-        raise UserError(f"{self.name} has no {_SAFE[0]}. Set model.checkpoint to one that has its weights.")
+            raise UserError(f"{self.name} has only pickled weights. If you trust it, set `allow_pickle` to true.")
+        raise UserError(f"{self.name} has no {_SAFE[0]}. Set `checkpoint` to one that has its weights.")
 
     def _on_the_hub(self, file: str) -> bool:
         if self.is_local:
             return False
-        with self._asking_the_hub():
+        with asking_the_hub(self.name):
             return hub.file_exists(self.name, file, revision=self.version)
 
     @cached_property
@@ -81,16 +74,5 @@ class Checkpoint:
             return Path(self.name)
         patterns = [*_SMALL, "pytorch_model*.bin" if self.is_pickled else "model*.safetensors"]
         here = self._config_file.parent
-        with self._asking_the_hub(), disable_progress_bars() if any(here.glob(patterns[-1])) else nullcontext():
+        with asking_the_hub(self.name), disable_progress_bars() if any(here.glob(patterns[-1])) else nullcontext():
             return Path(hub.snapshot_download(self.name, revision=self.version, allow_patterns=patterns))
-
-    @contextmanager
-    def _asking_the_hub(self) -> Iterator[None]:
-        try:
-            yield
-        except Exception as error:  # The hub's client raises from several unrelated families.
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0].split(". ")[0].rstrip(".")
-            raise UserError(
-                f'the weights "{self.name}" cannot be had: there is no such folder, and the hub said "{cause}". Check '
-                "the name and the network, log in with `hf auth login` if they are gated, or give a local folder."
-            ) from None

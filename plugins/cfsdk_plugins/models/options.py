@@ -1,25 +1,35 @@
-"""The models' options."""
+"""The models' options, and those of any plugin that loads weights."""
 
 import os
 from pathlib import Path
+from typing import Annotated
 
-from pydantic import Field, field_validator
+from pydantic import AfterValidator, Field
 
 from cfsdk import Options
 
 
-class TransformersOptions(Options):
-    checkpoint: str = Field("google/siglip-base-patch16-224", min_length=1)
-    """A Hugging Face hub id, or a folder."""
+def _absolute(checkpoint: str) -> str:
+    folder = Path(os.path.expanduser(checkpoint))  # noqa: PTH111 - the method raises for an unknown user.
+    return str(folder.resolve()) if folder.exists() else checkpoint
+
+
+CheckpointName = Annotated[str, Field(min_length=1), AfterValidator(_absolute)]
+"""A hub id, or a folder, which is stored as an absolute path."""
+
+
+class CheckpointOptions(Options):
+    """Subclasses declare `checkpoint` again, with their own default and help."""
+
+    checkpoint: CheckpointName
     revision: str | None = None
     """A branch, tag or commit of the hub repository."""
     allow_pickle: bool = False
-    """Accept `pytorch_model.bin` where there are no safetensors. It is read with torch's weights-only loader."""
+    """Accept `.bin` weights where there are no safetensors. They are read with torch's weights-only loader."""
+
+
+class TransformersOptions(CheckpointOptions):
+    checkpoint: CheckpointName = "google/siglip-base-patch16-224"
+    """A Hugging Face hub id, or a folder."""
     batch_size: int = Field(16, ge=1)
     """How many images or texts go through the frozen layers at once."""
-
-    @field_validator("checkpoint")
-    @classmethod
-    def _absolute(cls, checkpoint: str) -> str:
-        folder = Path(os.path.expanduser(checkpoint))  # noqa: PTH111 - the method raises for an unknown user.
-        return str(folder.resolve()) if folder.exists() else checkpoint

@@ -94,6 +94,8 @@ class Entity(Value):
         id: Unique in its scene, and kept through edits.
         name: Its category, such as "person".
         attributes: What is known of it, such as `{"colour": "red"}`. A missing key is unknown.
+        details: More words on its appearance for a generator, such as "with a leather collar". They repeat neither
+            its name nor an attribute, so they stay true when one of those is edited. No claim reads them.
         box: Where it is, if that is known.
         mask: Its pixels, if they are known.
         aliases: Other nouns that are true of it, such as "boy".
@@ -106,6 +108,7 @@ class Entity(Value):
     id: str
     name: str
     attributes: dict[str, str] = {}
+    details: str = ""
     box: Box | None = None
     mask: Mask | None = None
     aliases: tuple[str, ...] = ()
@@ -132,15 +135,20 @@ class Scene(Value):
         relations: Stated relations. Left, right, above and below are read from boxes where there are any.
         complete: Categories whose every instance is listed. Only these can be known to be absent, or counted.
         statements: Free-text captions that are known to be true or false of it.
+        setting: The global text for a generator: place, light and style. It names no entity, so edits keep it true.
+        description: A dense description of the unedited scene. Edits clear it, and no claim reads it.
         aspect: The image's width over its height.
         flipped: Whether it is the mirror image of its source.
-        requested: Set by a generative renderer, which cannot know that it drew what it was asked for.
+        requested: Whether it is only a request: a layout that a parser imagined from captions, which says nothing
+            about the photo's pixels, or what a generative renderer was asked to draw.
     """
 
     entities: tuple[Entity, ...] = ()
     relations: tuple[Relation, ...] = ()
     complete: frozenset[str] = frozenset()
     statements: dict[str, bool] = {}
+    setting: str = ""
+    description: str = ""
     aspect: float = 1.0
     flipped: bool = False
     requested: bool = False
@@ -161,7 +169,7 @@ class Scene(Value):
         entities = {entity.id: entity for entity in (*self.entities, *put) if entity.id not in drop}
         touched = {*drop, *(entity.id for entity in put)}
         relations = tuple(r for r in self.relations if not touched & {r.subject, r.object})
-        return self.but(entities=tuple(entities.values()), relations=relations, statements={})
+        return self.but(entities=tuple(entities.values()), relations=relations, statements={}, description="")
 
     def mirrored(self) -> "Scene":
         """Return the scene flipped left to right. Free text becomes unknown."""
@@ -176,7 +184,7 @@ class Scene(Value):
             r.but(predicate=OPPOSITE[r.predicate]) if r.predicate in ("left of", "right of") else r
             for r in self.relations
         )
-        return self.but(entities=entities, relations=relations, statements={}, flipped=not self.flipped)
+        return self.but(entities=entities, relations=relations, statements={}, description="", flipped=not self.flipped)
 
     def without_masks(self) -> "Scene":
         """Return the scene with boxes only. Masks go stale once entities move, and they are bulky."""
