@@ -54,7 +54,9 @@ def split_of(sample: Sample, heldout: float) -> Split:
 
 def parse(sample: Sample, parser: Parser, heldout: float) -> Parsed:
     scene = parser.parse(sample, sample.open() if sample.path else None)
-    return Parsed(sample=sample.but(scene=Scene()), scene=scene, split=split_of(sample, heldout))
+    # A parsed scene replaces the annotations, unless it was imagined: then only they tell what the photo shows.
+    kept = sample if scene.requested else sample.but(scene=Scene())
+    return Parsed(sample=kept, scene=scene, split=split_of(sample, heldout))
 
 
 def plan(
