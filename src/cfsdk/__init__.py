@@ -38,6 +38,7 @@ from cfsdk._roles.generation import (
     VariatorOptions,
     Verdict,
 )
+from cfsdk._roles.job import Job
 from cfsdk._roles.learning import Adaptation, Evaluator, Loss, LossValue, Model, Outcome, Scorer, Scores, Trainer
 from cfsdk._roles.plugin import Context, ExistingPath, Options, Plugin
 from cfsdk._roles.scoring import Batch, Block
@@ -66,6 +67,7 @@ __all__ = [
     "Exists",
     "Filter",
     "HasAttribute",
+    "Job",
     "Located",
     "Loss",
     "LossValue",

@@ -15,6 +15,7 @@ from cfsdk._engine.evaluation import run_evaluator, summarise
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.folder import RunFolder, content_digest, count_drops
 from cfsdk._engine.generation import Generation
+from cfsdk._engine.layers import without
 from cfsdk._engine.parquet import read_sets
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
@@ -70,8 +71,9 @@ class Pipeline:
         registry = Registry(plugins)
         self._config = load_config(registry, config, preset, changes)
         self.config: dict[str, Any] = self._config.model_dump(mode="json")
-        self.out = user_path(out or Path("runs") / f"{self._config.data.name}-{digest(self.config)[:8]}")
-        self._folder = RunFolder(self.out)
+        name = f"{self._config.data.name}-{digest(without(self.config, self._config.incidental))[:8]}"
+        self.out = user_path(out or Path("runs") / name)
+        self._folder = RunFolder(self.out, self._config.incidental)
         self._folder.check(self.config)
         self._workshop = workshop = Workshop(registry, self._config.seed, cache, device, progress)
         self._progress = workshop.context.progress
@@ -90,6 +92,11 @@ class Pipeline:
         if train:
             stored |= {step: in_run and self._folder.is_done(step, self._key(step)) for step in ("train", "evaluate")}
         return {name: "stored" if done else "to do" for name, done in stored.items()}
+
+    def estimate(self, until: str | None = None) -> dict[str, dict[str, int]]:
+        """Guess what the stages of generation that are still to do would use, such as an LLM's tokens, by stage."""
+        plan = self.plan(until, train=False)
+        return self._generation.estimate(self._generation.stages(len(plan))) if "to do" in plan.values() else {}
 
     def generate(self, until: str | None = None) -> Run:
         """Make and store the sets. With `until` ("parse", "vary", "render" or "filter"), stop after that stage."""
@@ -159,13 +166,12 @@ class Pipeline:
         evaluators = list(self._evaluators.values()) if goal == "evaluate" else []
         if goal != "sets" or any(map(_needs_model, plugins)):
             self._workshop.context.model = self._model
-        if goal != "sets":
-            plugins = [*evaluators, self._loss, self._trainer, self._model, *plugins]
-        self._workshop.ready(plugins, fetch=False)
+        learners = [] if goal == "sets" else [*evaluators, self._loss, self._trainer, self._model]
+        self._workshop.ready([*learners, *plugins], fetch=False)
         splits = self._generation.splits  # Reads the data, whose faults should not wait for a download.
         if splits == {"train"} and any(evaluator.needs_heldout for evaluator in evaluators):
             raise UserError("no source image is held out, so there is nothing to score. Raise --limit or sets.heldout.")
-        self._workshop.ready(plugins, fetch)
+        self._workshop.ready([*plugins, *learners], fetch)
 
     @contextmanager
     def _working(self, stages: int, goal: _Goal) -> Iterator[None]:
@@ -210,7 +216,7 @@ class Pipeline:
         for index, stage in enumerate(generation.run(stages)):
             if not any(map(stage.rows, generation.shards)):
                 self._give_up(generation.drops(stages[: index + 1]))
-        drops = generation.drops(stages)
+        drops, usage = generation.drops(stages), generation.usage(stages)
         if whole:
             files = [stages[-1].file(shard) for shard in generation.shards if stages[-1].rows(shard)]
             content = content_digest(files)
@@ -219,13 +225,15 @@ class Pipeline:
             folder.store_sets(files)
             folder.store_drops(drops)
             splits = Counter(item.split for item in read_sets(self.out))
-            folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records))
+            folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records), usage=usage)
             self._progress.note(
                 f"sets: {splits['train']} to train on and {splits['heldout']} held out, "
                 f"from {len(generation.records)} source images"
             )
         elif "sets" not in folder.manifest["steps"]:
             folder.store_drops(drops)
+        for name, counts in usage.items():
+            self._progress.note(f"used in {name}: {', '.join(f'{n:,} {what}' for what, n in sorted(counts.items()))}")
         for example, times in count_drops(drops):
             self._progress.note(f"dropped in {example.stage}: {times} x {example.reason.partition(':')[0]}")
 

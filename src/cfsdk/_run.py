@@ -45,6 +45,11 @@ class Run:
         """Everything that was left out."""
         return [Dropped(**drop) for drop in self._folder.read("dropped.jsonl", [])]
 
+    @property
+    def usage(self) -> dict[str, dict[str, int]]:
+        """What was used to make the sets, such as an LLM's tokens, by stage."""
+        return dict(self._folder.manifest["steps"].get("sets", {}).get("usage", {}))
+
     def sets(self, split: Split | None = None) -> Iterator[CounterfactualSet]:
         """Yield the stored sets, or those of one split."""
         return read_sets(self.path, split)

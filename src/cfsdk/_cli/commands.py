@@ -49,11 +49,14 @@ def _pipeline(config: Path | None, preset: Preset, data: Data, out: Out, limit: 
     return Pipeline(config, preset=preset, out=out, limit=limit, overrides=_overrides(settings), **sections)
 
 
-def _show_plan(pipeline: Pipeline, plan: dict[str, str]) -> None:
+def _show_plan(pipeline: Pipeline, until: str | None, train: bool) -> None:
     """Print the resolved config, with the plan as comments, so that the output is itself a config file."""
+    plan, estimate = pipeline.plan(until, train=train), pipeline.estimate(until)
     print(yaml.safe_dump(pipeline.config, sort_keys=False, allow_unicode=True))
     for name, state in {"run folder": pipeline.out, **plan}.items():
         print(f"# {name}: {state}")
+    for name, counts in estimate.items():
+        print(f"# estimate for {name}: {', '.join(f'{n:,} {what}' for what, n in sorted(counts.items()))}")
 
 
 @app.command()
@@ -69,7 +72,7 @@ def run(
     """Make sets, train on them, score the model before and after, and write the report."""
     pipeline = _pipeline(config, preset, data, out, limit, settings)
     if dry_run:
-        _show_plan(pipeline, pipeline.plan())
+        _show_plan(pipeline, None, train=True)
     else:
         tables.print_metrics(pipeline.run().metrics)
         print(f"Report: {pipeline.out / 'report.html'}")
@@ -89,7 +92,7 @@ def generate(
     """Make sets, and stop once they are stored."""
     pipeline = _pipeline(config, preset, data, out, limit, settings)
     if dry_run:
-        _show_plan(pipeline, pipeline.plan(until, train=False))
+        _show_plan(pipeline, until, train=False)
         return
     done = pipeline.generate(until)
     if (done.path / "sets").is_dir():

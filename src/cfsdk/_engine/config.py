@@ -48,6 +48,11 @@ class Choice(BaseModel):
         own = {"attributes": self.attributes} if self.attributes else {}
         return {"name": self.name, **self.options.model_dump(mode="json"), **own}
 
+    @property
+    def incidental(self) -> tuple[str, ...]:
+        """The dotted names of the options that do not change its results."""
+        return getattr(self.options, "incidental", ())
+
 
 class Config(BaseModel):
     """Everything that decides a run's results."""
@@ -66,6 +71,13 @@ class Config(BaseModel):
     trainer: Choice
     evaluators: list[Choice]
     executor: Choice
+
+    @property
+    def incidental(self) -> list[str]:
+        """The dotted keys that decide how the work is done, and never what comes of it."""
+        choices = {key: getattr(self, key) for key in _ONE}
+        choices |= {f"{key}.{index}": choice for key in _MANY for index, choice in enumerate(getattr(self, key))}
+        return ["executor", *(f"{key}.{name}" for key, choice in choices.items() for name in choice.incidental)]
 
 
 def validate(model: type[M], values: Mapping[str, Any], noun: str = "option") -> M:

@@ -4,7 +4,7 @@ import hashlib
 import json
 import shutil
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
 from pathlib import Path
@@ -14,7 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from cfsdk._data.sample import Dropped
-from cfsdk._engine.layers import read_config
+from cfsdk._engine.layers import read_config, without
 from cfsdk._errors import UserError
 from cfsdk._files import atomic_path, remove, write_json, write_jsonl, write_text
 
@@ -32,8 +32,9 @@ _OUTPUTS = {
 class RunFolder:
     """A run's folder. `run.json` records its format version, and the key of each finished step."""
 
-    def __init__(self, path: Path) -> None:
-        self.path = path
+    def __init__(self, path: Path, incidental: Collection[str] = ()) -> None:
+        """`incidental` holds the dotted keys in which two configs of one run may differ."""
+        self.path, self._incidental = path, incidental
 
     def read(self, name: str, default: Any = None) -> Any:
         """Read one of its JSON or JSON Lines files."""
@@ -70,8 +71,7 @@ class RunFolder:
             if self.path.exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
                 raise UserError(f"{self.path} exists and is not a cfsdk run. Choose a new or empty folder for --out.")
         elif (self.path / "config.yaml").is_file() or self.manifest["steps"]:
-            # The executor decides where the work is done, and never what comes of it.
-            changes = list(_differences({**self.config, "executor": None}, {**config, "executor": None}))
+            changes = list(_differences(without(self.config, self._incidental), without(config, self._incidental)))
             if changes:
                 raise UserError(
                     f"{self.path} holds a run with another config ({'; '.join(changes[:3])}). "

@@ -1,30 +1,27 @@
 """Running the stages that make sets, shard by shard, and resuming them."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from cfsdk._data.sample import Dropped, Sample
-from cfsdk._data.sets import CounterfactualSet
 from cfsdk._engine import steps
 from cfsdk._engine.config import Config
 from cfsdk._engine.fingerprint import digest, module_digest
+from cfsdk._engine.jobs import Work, do_all
 from cfsdk._engine.parquet import read_set_file, sets_table
 from cfsdk._engine.steps import Parsed, Plan, Report
 from cfsdk._engine.store import Stage, records_table
 from cfsdk._engine.workshop import Workshop
-from cfsdk._errors import Skip, UserError
+from cfsdk._errors import UserError
 from cfsdk._files import atomic_path
 from cfsdk._roles.generation import Executor, Filter, Parser, Renderer, Source, Variator
 from cfsdk._roles.plugin import Plugin
 
 SHARD_SIZE = 64
-
-Job = tuple[str, Callable[[Report], Any]]
-"""A source's id, and the work that turns one of its records into the next stage's."""
 
 
 class Generation:
@@ -34,6 +31,7 @@ class Generation:
         self._config, self._workshop, self._context = config, workshop, workshop.context
         self._source: Source = workshop.build(config.data)
         self._parser: Parser = workshop.build(config.parser)
+        self._context.parser = self._parser
         self._variators: list[Variator] = [workshop.build(choice) for choice in config.variators]
         self._renderer: Renderer = workshop.build(config.renderer)
         self._filters: list[Filter] = [workshop.build(choice) for choice in config.filters]
@@ -44,6 +42,11 @@ class Generation:
         """Return the plugins that the first so many stages use."""
         first = [self._source, self._parser, *self._variators, self._renderer, self._executor]
         return [*first, *self._filters[: max(stages - 3, 0)]]
+
+    def _workers(self, stage: int) -> Sequence[Plugin]:
+        """Return the plugins whose work a stage is."""
+        workers: list[Sequence[Plugin]] = [[self._parser], self._variators, [self._renderer]]
+        return workers[stage] if stage < 3 else [self._filters[stage - 3]]
 
     @cached_property
     def records(self) -> list[Sample | Dropped]:
@@ -95,6 +98,20 @@ class Generation:
         unread = [record for record in self.records if isinstance(record, Dropped)]
         return unread + [drop for stage in stages for shard in self.shards for drop in stage.drops(shard)]
 
+    def usage(self, stages: list[Stage]) -> dict[str, dict[str, int]]:
+        """Return what was used to make each stored stage, leaving out those that count nothing."""
+        return {stage.name: total for stage in stages if (total := _total(map(stage.usage, self.shards)))}
+
+    def estimate(self, stages: list[Stage]) -> dict[str, dict[str, int]]:
+        """Return the plugins' guesses of what the missing shards would use, in the shape of `usage`."""
+        guesses = {}
+        for index, stage in enumerate(stages):
+            samples = [sample for shard in self.shards if not stage.has(shard) for sample in self._samples(shard)]
+            times = self._config.sets.per_source if index else 1
+            if samples and (total := _total(plugin.estimate(samples) for plugin in self._workers(index))):
+                guesses[stage.name] = {what: times * amount for what, amount in total.items()}
+        return guesses
+
     def run(self, stages: list[Stage]) -> Iterator[Stage]:
         """Make the missing shards of each stage in turn, and yield each stage once it is stored."""
         hook = self._workshop.registry.hook
@@ -106,7 +123,9 @@ class Generation:
                 total *= self._config.sets.per_source if stage.name == "vary" else 1
                 with self._context.progress.track(stage.name, total) as advance:
                     table = records_table if index < 2 else sets_table
-                    for shard in self._executor.execute(partial(_process, stage, jobs, table, advance), missing):
+                    concurrency = max(plugin.concurrency() for plugin in self._workers(index))
+                    process = partial(_process, stage, jobs, table, concurrency, advance)
+                    for shard in self._executor.execute(process, missing):
                         hook.cfsdk_shard(stage=stage.name, shard=shard)
                 for plugin in self.plugins(len(stages)):
                     plugin.unload()
@@ -118,7 +137,7 @@ class Generation:
     def _samples(self, shard: int) -> list[Sample]:
         return [r for r in self.records[shard * SHARD_SIZE : (shard + 1) * SHARD_SIZE] if isinstance(r, Sample)]
 
-    def _jobs(self, stages: list[Stage]) -> Callable[[int], Iterator[Job]]:
+    def _jobs(self, stages: list[Stage]) -> Callable[[int], Iterator[Work]]:
         """Do the last stage's prepare step, and return the function that lists a shard's jobs."""
         name, config = stages[-1].name, self._config
         if name == "parse":
@@ -151,7 +170,7 @@ class Generation:
             _prepared(folder / split, partial(self._renderer.prepare, photos(split)))
         return folder
 
-    def _vary_jobs(self, parsed: Stage, prepared: Path, shard: int) -> Iterator[Job]:
+    def _vary_jobs(self, parsed: Stage, prepared: Path, shard: int) -> Iterator[Work]:
         options = self._config.sets
         for source in parsed.records(shard, Parsed):
             for set_id in (f"{source.source_id}-{number}" for number in range(options.per_source)):
@@ -161,7 +180,7 @@ class Generation:
                     _quiet(steps.plan, set_id, source, task, self._renderer, self._variators, options),
                 )
 
-    def _render_jobs(self, varied: Stage, prepared: Path, shard: int) -> Iterator[Job]:
+    def _render_jobs(self, varied: Stage, prepared: Path, shard: int) -> Iterator[Work]:
         for plan in varied.records(shard, Plan):
             task = plan.source.task(f"{self._config.seed}/render/{plan.set_id}", prepared)
             yield plan.source.source_id, partial(steps.render, plan, task, self._renderer)
@@ -182,23 +201,18 @@ def _prepared(folder: Path, fill: Callable[[Path], None]) -> Path:
 
 def _process(
     stage: Stage,
-    jobs: Callable[[int], Iterator[Job]],
+    jobs: Callable[[int], Iterator[Work]],
     table: Callable[..., Any],
+    concurrency: int,
     advance: Callable[[int], None],
     shard: int,
 ) -> None:
     """Process one shard of a stage: the one repeatable operation that executors schedule."""
-    results: list[Parsed | Plan | CounterfactualSet] = []
-    drops: list[Dropped] = []
-    for source_id, work in jobs(shard):
-        reasons: list[str] = []
-        try:
-            results.append(work(reasons.append))
-        except Skip as skip:
-            reasons.append(str(skip))
-        except Exception as error:
-            error.add_note(f'This happened in the stage "{stage.name}", on the source "{source_id}".')
-            raise
-        drops += [Dropped(id=source_id, stage=stage.name, reason=reason) for reason in reasons]
-        advance(1)
-    stage.write(shard, table(results), drops)
+    finished = do_all(stage.name, jobs(shard), concurrency, advance)
+    results = [done.result for done in finished if done.result is not None]
+    drops = [Dropped(id=d.source_id, stage=stage.name, reason=reason) for d in finished for reason in d.job.reasons]
+    stage.write(shard, table(results), drops, _total(done.job.usage for done in finished))
+
+
+def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
+    return dict(sum(map(Counter, counts), Counter[str]()))

@@ -1,6 +1,6 @@
 """Laying a config file, arguments and `--set` values over a preset."""
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from importlib import resources
 from pathlib import Path
 from typing import Any
@@ -63,6 +63,19 @@ def overlay(old: Any, new: Any) -> Any:
     if "name" in old and new.get("name", old["name"]) != old["name"]:
         return new
     return {**old, **{key: overlay(old.get(key), value) for key, value in new.items()}}
+
+
+def without(tree: Any, dotted: Collection[str]) -> Any:
+    """Return the tree less these dotted keys. An item of a list goes by its position."""
+
+    def within(key: object) -> list[str]:
+        return [name.removeprefix(f"{key}.") for name in dotted if name.startswith(f"{key}.")]
+
+    if isinstance(tree, list):
+        return [without(item, within(index)) for index, item in enumerate(tree)]
+    if isinstance(tree, Mapping):
+        return {key: without(value, within(key)) for key, value in tree.items() if key not in dotted}
+    return tree
 
 
 def assign(tree: Any, dotted: str, value: Any) -> Any:

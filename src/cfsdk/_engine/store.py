@@ -1,7 +1,7 @@
-"""A stage's results in the shared cache: a Parquet file for each shard, which also records its drops."""
+"""A stage's results in the shared cache: a Parquet file for each shard, which also records its drops and usage."""
 
 import json
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TypeVar
@@ -39,9 +39,11 @@ class Stage:
             return False
         return True
 
-    def write(self, shard: int, table: pa.Table, drops: Sequence[Dropped]) -> None:
-        """Store a shard. Its drops go into the same file, so that one rename commits both."""
+    def write(self, shard: int, table: pa.Table, drops: Sequence[Dropped], usage: Mapping[str, int]) -> None:
+        """Store a shard. Its drops and usage go into the same file, so that one rename commits them all."""
         metadata = {**(table.schema.metadata or {}), "cfsdk.dropped": json.dumps([d.model_dump() for d in drops])}
+        if usage:
+            metadata["cfsdk.usage"] = json.dumps(usage, sort_keys=True)
         with atomic_path(self.file(shard)) as draft:
             pq.write_table(table.replace_schema_metadata(metadata), draft, compression="zstd")
 
@@ -50,6 +52,9 @@ class Stage:
 
     def drops(self, shard: int) -> list[Dropped]:
         return [Dropped(**drop) for drop in json.loads(pq.read_schema(self.file(shard)).metadata[b"cfsdk.dropped"])]
+
+    def usage(self, shard: int) -> dict[str, int]:
+        return dict(json.loads(pq.read_schema(self.file(shard)).metadata.get(b"cfsdk.usage", "{}")))
 
     def records(self, shard: int, model: type[M]) -> list[M]:
         return [model.model_validate_json(text) for text in pq.read_table(self.file(shard))["json"].to_pylist()]

@@ -7,6 +7,7 @@ from typing import Any
 
 from cfsdk._engine.config import Choice, choose
 from cfsdk._engine.fingerprint import class_digest, digest
+from cfsdk._engine.layers import without
 from cfsdk._engine.registry import Registry, factory_of
 from cfsdk._errors import UserError
 from cfsdk._files import user_path
@@ -43,7 +44,8 @@ class Workshop:
             plugin, revision = factory_of(record)(choice.options), record.revision
             if getattr(plugin, "role", None) != record.role:
                 raise UserError(f'"{record.name}" is listed as a {record.role}, but {record.target} is not one.')
-        self._built[id(plugin)] = plugin, choice.name, (revision, choice.model_dump(), class_digest(type(plugin)))
+        options = without(choice.model_dump(), choice.incidental)
+        self._built[id(plugin)] = plugin, choice.name, (revision, options, class_digest(type(plugin)))
         plugin.context = self.context
         return plugin
 

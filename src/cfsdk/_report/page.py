@@ -38,6 +38,7 @@ def render_page(folder: RunFolder) -> str:
         measures=measures,
         curve=curve(folder.read("training.jsonl", [])),
         sources=folder.manifest["steps"].get("sets", {}).get("sources"),
+        usage=folder.manifest["steps"].get("sets", {}).get("usage", {}),
         splits=splits,
         kinds=kinds,
         labels=labels,

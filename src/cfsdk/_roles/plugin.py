@@ -1,21 +1,31 @@
 """What all plugins share: options, a context, and the moments at which the pipeline calls them."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, BaseModel, ConfigDict
 
+from cfsdk._data.sample import Sample
 from cfsdk._files import user_path
 from cfsdk._progress import Progress
+from cfsdk._roles.job import CURRENT, Job
 
 if TYPE_CHECKING:
+    from cfsdk._roles.generation import Parser
     from cfsdk._roles.learning import Model
 
 
 class Options(BaseModel):
-    """The base of every plugin's options. An unknown key is an error, and a field's docstring is its help."""
+    """The base of every plugin's options. An unknown key is an error, and a field's docstring is its help.
+
+    Attributes:
+        incidental: The options, by dotted name, that change how the work is done and never what comes of it, such as
+            a time-out. They enter no cache key, and may change when a run is resumed.
+    """
+
+    incidental: ClassVar[tuple[str, ...]] = ()
 
     model_config = ConfigDict(
         extra="forbid", frozen=True, use_attribute_docstrings=True, allow_inf_nan=False, validate_default=True
@@ -42,9 +52,11 @@ class Context:
         progress: `progress.track(title, total)` shows a bar, and `progress.note(text)` prints a line.
         create: `create(role, config)` builds another plugin, for one that is made of others.
         model: The run's model, for a plugin that sets `needs_model`.
+        parser: The run's parser. A plugin that uses it lists it in `parts`.
     """
 
     model: "Model"
+    parser: "Parser"
 
     def __init__(
         self,
@@ -55,6 +67,11 @@ class Context:
         device: str | None = None,
     ) -> None:
         self.seed, self.cache, self.progress, self.create, self._device = seed, cache, progress, create, device
+
+    @property
+    def job(self) -> Job:
+        """The work on the current record. Outside a stage of generation, nothing keeps what it is told."""
+        return CURRENT.get() or Job()
 
     @cached_property
     def device(self) -> str:
@@ -96,6 +113,14 @@ class Plugin:
     def fingerprint(self) -> str:
         """Describe what changes its results besides its options and code, such as the weights' revision."""
         return ""
+
+    def concurrency(self) -> int:
+        """Say how many records of its stage may be under way at once. They overlap only in `context.job.waiting`."""
+        return 1
+
+    def estimate(self, samples: Sequence[Sample]) -> Mapping[str, int]:
+        """Guess, for a dry run, what one record from each of these samples would add to `context.job.count`."""
+        return {}
 
     def unload(self) -> None:
         """Free memory. It is called when the plugin's stage ends."""
