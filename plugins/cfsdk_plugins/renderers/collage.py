@@ -6,12 +6,14 @@ from random import Random
 
 from cfsdk import Box, Canvas, Entity, Scene, Task
 from cfsdk_plugins.domain import layout
-from cfsdk_plugins.renderers.bank import Bank, Cutout
+from cfsdk_plugins.renderers.bank import Background, Bank, Cutout
 
 _LARGEST = 0.45  # Of the picture's side, so that four things fit.
 _MOST_ENLARGED = 2.0
 _STOCK_OF_A_KIND, _OTHER_KINDS = 4, 8
 _LEAST_TONE_GAP = 110
+_SMALLEST = 0.14  # The longer side of a stand-in, as a share of the picture's.
+_SHRINKINGS = (1.0, 0.85, 0.7, 0.55)
 
 
 def cast(task: Task, bank: Bank) -> list[tuple[Entity, Cutout]]:
@@ -38,8 +40,7 @@ def filled(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, rng: Random) -> l
     return [parts[0], (cutout.entity.but(id="partner", box=Box.around(rng.random(), rng.random(), 0, 0)), cutout)]
 
 
-def collage(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, side: int, rng: Random) -> Canvas | None:
-    """Lay cut-outs out on an empty background, in the order that the photo has them."""
+def _background(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, rng: Random) -> Background | None:
     names = {entity.name for entity, _ in parts}
     backgrounds = [
         b
@@ -49,7 +50,13 @@ def collage(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, side: int, rng: 
     if not parts or not backgrounds:
         return None
     # Any background that the cut-outs stand out from will do; failing that, the best one.
-    background = max(backgrounds, key=lambda b: min(_LEAST_TONE_GAP, *(math.dist(b.tone, c.tone) for _, c in parts)))
+    return max(backgrounds, key=lambda b: min(_LEAST_TONE_GAP, *(math.dist(b.tone, c.tone) for _, c in parts)))
+
+
+def collage(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, side: int, rng: Random) -> Canvas | None:
+    """Lay cut-outs out on an empty background, in the order that the photo has them."""
+    if not (background := _background(parts, bank, rng)):
+        return None
     pieces = [_sized(cutout, (side, side), rng).but(id=entity.id) for entity, cutout in parts]
     centres = [layout.box_of(entity).centre for entity, _ in parts]
     if len(pieces) == 1:
@@ -60,9 +67,59 @@ def collage(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, side: int, rng: 
         vertical = abs(down) > abs(across)
         first, second = pieces if (down if vertical else across) >= 0 else pieces[::-1]
         pieces = list(layout.arranged(first, second, vertical, rng))
+    return _canvas(pieces, background, bank, side, rng)
+
+
+def laid_out(task: Task, bank: Bank, side: int, partner: bool) -> Canvas | None:
+    """Put a stand-in at each box of an imagined layout, on an empty background.
+
+    Only the kinds and the places come from the layout. A kind that has no cut-out is left out, as is a thing that
+    would be too small or covered.
+    """
+    wanted = [entity for entity in task.scene.entities if entity.box and bank.by_name.get(entity.name)]
+    parts: list[tuple[Entity, Cutout]] = []
+    for entity in sorted(wanted, key=lambda entity: -layout.box_of(entity).area):
+        parts.append((entity, _stand_in(entity, task, bank, {cutout.file for _, cutout in parts})))
+    # The largest scale at which the most things are clear of each other.
+    pieces = max((_fitted(parts, side, scale) for scale in _SHRINKINGS), key=len)
+    parts = [(piece, bank.cutouts[piece.look]) for piece in pieces]
+    if partner and (extra := filled(parts, bank, task.rng)[-1:]) and extra[0] not in parts:
+        joined = layout.added(Scene(entities=tuple(pieces)), _sized(extra[0][1], (side, side), task.rng), task.rng)
+        if joined:
+            pieces, parts = [*pieces, joined.entities[-1].but(id="partner")], [*parts, *extra]
+    background = _background(parts, bank, task.rng)
+    return background and _canvas(pieces, background, bank, side, task.rng)
+
+
+def _stand_in(entity: Entity, task: Task, bank: Bank, used: set[str]) -> Cutout:
+    """Prefer a cut-out that is not in the picture yet, then the photo's own, then one that is most as described."""
+
+    def merit(cutout: Cutout) -> tuple[bool, bool, int]:
+        likeness = len(entity.attributes.items() & cutout.entity.attributes.items())
+        likeness += len({*entity.aliases} & {*cutout.entity.aliases})
+        return cutout.file not in used, cutout.credit.id == task.sample.id, likeness
+
+    cutouts = bank.by_name[entity.name]
+    return max(task.rng.sample(cutouts, len(cutouts)), key=merit)
+
+
+def _fitted(parts: Sequence[tuple[Entity, Cutout]], side: int, scale: float) -> list[Entity]:
+    """Fit each cut-out, unstretched, into the middle of its box, and keep those that have room."""
+    pieces: list[Entity] = []
+    for entity, cutout in parts:
+        box, (width, height) = layout.box_of(entity), (length / side for length in cutout.size)
+        # A piece that fills the frame would leave no room for an edit.
+        factor = scale * min(box.width / width, box.height / height, _MOST_ENLARGED, _LARGEST / max(width, height))
+        piece = cutout.entity.but(id=entity.id, box=Box.around(*box.centre, width * factor, height * factor))
+        if factor * max(width, height) >= _SMALLEST and layout.has_room(Scene(entities=tuple(pieces)), [piece]):
+            pieces.append(piece)
+    return pieces
+
+
+def _canvas(pieces: Sequence[Entity], background: Background, bank: Bank, side: int, rng: Random) -> Canvas:
     ids = tuple(piece.id for piece in pieces)
     operations = dict.fromkeys(("move", "remove", "replace", "redraw", "add"), ids)
-    operations["recolour"] = tuple(entity.id for entity, cutout in parts if cutout.paintable)
+    operations["recolour"] = tuple(piece.id for piece in pieces if bank.cutouts[piece.look].paintable)
     scene = Scene(entities=tuple(pieces), complete=frozenset(background.complete))
     stock = _stock(scene, bank, (side, side), background.tone, rng)
     return Canvas(scene=scene, operations=operations, stock=stock, recipe={"background": background.file})

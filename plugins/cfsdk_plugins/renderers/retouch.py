@@ -1,6 +1,7 @@
 """Edits inside the photo itself."""
 
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
 from random import Random
 from typing import Any, Literal
 
@@ -13,6 +14,7 @@ from pydantic import Field
 import cfsdk
 from cfsdk import Canvas, Drawing, Entity, Renderer, Scene, Skip, Task
 from cfsdk_plugins.domain import colours
+from cfsdk_plugins.renderers.photographed import photographed
 from cfsdk_plugins.renderers.pixels import footprint, photo_pixels, recoloured
 
 # A mirror makes these impossible, which would give the edited member away.
@@ -36,7 +38,8 @@ class Retouch(Renderer):
     def offer(self, task: Task) -> Iterator[Canvas]:
         if task.sample.path is None:
             return
-        scene, edits, pixels = task.scene, self.options.edits, photo_pixels(task.sample, self.options.size)
+        scene = photographed(task.sample, task.scene)
+        edits, pixels = self.options.edits, photo_pixels(task.sample, self.options.size)
         masked = [entity for entity in scene.entities if entity.clear and entity.mask]
         operations: dict[str, tuple[str, ...]] = {}
         recipe: dict[str, Any] = {}
@@ -79,6 +82,7 @@ class Retouch(Renderer):
         return None
 
     def render(self, canvas: Canvas, scenes: Sequence[Scene], task: Task) -> list[Drawing | Skip]:
+        task = replace(task, scene=photographed(task.sample, task.scene))
         photo = photo_pixels(task.sample, self.options.size)
         # An entity that any member changes is worked on in all of them.
         found = [{entity.id: entity for entity in scene.entities} for scene in scenes]

@@ -1,6 +1,7 @@
 """Blending real cut-outs onto real backgrounds."""
 
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal
@@ -13,13 +14,17 @@ from cfsdk_plugins.renderers import collage
 from cfsdk_plugins.renderers.bank import Bank, fill
 from cfsdk_plugins.renderers.brush import Brush
 from cfsdk_plugins.renderers.cutouts import CutoutRules
+from cfsdk_plugins.renderers.photographed import photographed
 from cfsdk_plugins.renderers.pixels import photo_pixels
 
 _open_bank = lru_cache(maxsize=2)(Bank)
 
 
 class Stitch(Renderer):
-    """Rebuilds a scene from cut-outs on an empty patch of a photo, or pastes new things into the photo itself."""
+    """Rebuilds a scene from cut-outs on an empty patch of a photo, or pastes new things into the photo itself.
+
+    A layout that an LLM imagined is rebuilt from stand-ins at its boxes, and labelled by what was really pasted.
+    """
 
     class Options(CutoutRules):
         size: int = Field(448, ge=32, le=2048)
@@ -32,12 +37,17 @@ class Stitch(Renderer):
     options: Options
 
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
-        self.context.progress.note(f"stitch: {fill(photos, folder, self.options)}")
+        real = ((sample, photographed(sample, scene)) for sample, scene in photos)
+        self.context.progress.note(f"stitch: {fill(real, folder, self.options)}")
 
     def offer(self, task: Task) -> Iterator[Canvas]:
         if task.sample.path is None:
             return
         bank, options = _open_bank(task.prepared), self.options
+        if task.scene.requested:
+            if "empty" in options.backgrounds and (laid := collage.laid_out(task, bank, options.size, options.partner)):
+                yield laid
+            task = replace(task, scene=photographed(task.sample, task.scene))
         parts = collage.cast(task, bank)
         parts = collage.filled(parts, bank, task.rng) if options.partner else parts
         rebuilt = collage.collage(parts, bank, options.size, task.rng) if "empty" in options.backgrounds else None

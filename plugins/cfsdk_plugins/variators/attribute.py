@@ -7,12 +7,25 @@ from typing import Literal
 
 from pydantic import Field
 
-from cfsdk import Canvas, Caption, Claim, Edit, Entity, HasAttribute, Pair, Thing, Variant, Variator, VariatorOptions
-from cfsdk_plugins.domain import layout
+from cfsdk import (
+    Canvas,
+    Caption,
+    Claim,
+    Edit,
+    Entity,
+    HasAttribute,
+    Pair,
+    Scene,
+    Thing,
+    Variant,
+    Variator,
+    VariatorOptions,
+)
 from cfsdk_plugins.domain.colours import PAINTS
+from cfsdk_plugins.variators.spatial import exchanged
 from cfsdk_plugins.variators.wording import a, companion, noun, showing_pairs, shuffled, sole, thing_for
 
-_IS = ("the {noun} is {colour}", "{a} that is {colour}", "the {noun} in the picture is {colour}")
+_IS = ("the {noun} is {value}", "{a} that is {value}", "the {noun} in the picture is {value}")
 
 
 class Attribute(Variator):
@@ -34,31 +47,54 @@ def _coloured(canvas: Canvas) -> list[Entity]:
     return [entity for entity in sole(canvas.scene, canvas.targets("recolour")) if "colour" in entity.attributes]
 
 
-def _painted(entity: Entity, colour: str) -> Entity:
-    return entity.but(attributes={**entity.attributes, "colour": colour})
+def _with(entity: Entity, key: str, value: str) -> Entity:
+    return entity.but(attributes={**entity.attributes, key: value})
 
 
-def _in_colour(thing: Thing, colour: str) -> Thing:
-    return thing.but(attributes={"colour": colour})
+def _being(thing: Thing, key: str, value: str) -> Thing:
+    return thing.but(attributes={key: value})
 
 
-def _is(thing: Thing, colour: str, template: str) -> Caption:
-    claim = Claim.of(HasAttribute(thing=thing.but(definite=template.startswith("the")), key="colour", value=colour))
-    return Caption(text=template.format(noun=noun(thing), a=a(thing), colour=colour), claim=claim)
+def _is(thing: Thing, key: str, value: str, template: str) -> Caption:
+    claim = Claim.of(HasAttribute(thing=thing.but(definite=template.startswith("the")), key=key, value=value))
+    return Caption(text=template.format(noun=noun(thing), a=a(thing), value=value), claim=claim)
+
+
+def _restyled(scene: Scene, *entities: Entity) -> Scene:
+    """Return the scene with entities that only look different, and so go on doing what they did."""
+    return scene.edited(put=entities).but(relations=scene.relations)
+
+
+def revalued(scene: Scene, entity: Entity, key: str, new: str, rng: Random) -> Variant:
+    """Give one of an entity's attributes another value."""
+    old, thing = entity.attributes[key], thing_for(entity, rng, colour=False)
+    others, changed = companion(scene, [entity.name], rng), _with(entity, key, new)
+    pairs = [Pair(before=_is(thing, key, old, template), after=_is(thing, key, new, template)) for template in _IS]
+    pairs += showing_pairs([_being(thing, key, old), *others], [_being(thing, key, new), *others], rng)
+    operation = "recolour" if key == "colour" else "alter"
+    return Variant(
+        edit=Edit(kind="attribute", operation=operation, detail=f"{entity.name} from {old} to {new}"),
+        # One who stands up is no longer "sitting on" anything.
+        scene=scene.edited(put=(changed,)) if key == "posture" else _restyled(scene, changed),
+        pairs=tuple(shuffled(pairs, rng)),
+    )
+
+
+def replacement(scene: Scene, old: Entity, new: Entity, edited: Scene, rng: Random) -> Variant:
+    """Word the edit that has put another type of thing in the place of one."""
+    others = companion(scene, [old.name], rng)
+    before, after = (thing_for(entity, rng, colour=False) for entity in (old, new))
+    return Variant(
+        edit=Edit(kind="attribute", operation="replace", detail=f"{old.name} replaced by {new.name}"),
+        scene=edited,
+        pairs=showing_pairs([before, *others], [after, *others], rng),
+    )
 
 
 def _recolourings(canvas: Canvas, rng: Random) -> Iterator[Variant]:
     choices = [(entity, new) for entity in _coloured(canvas) for new in PAINTS if new != entity.attributes["colour"]]
     for entity, new in shuffled(choices, rng):
-        old, thing = entity.attributes["colour"], thing_for(entity, rng, colour=False)
-        others = companion(canvas.scene, [entity.name], rng)
-        pairs = [Pair(before=_is(thing, old, template), after=_is(thing, new, template)) for template in _IS]
-        pairs += showing_pairs([_in_colour(thing, old), *others], [_in_colour(thing, new), *others], rng)
-        yield Variant(
-            edit=Edit(kind="attribute", operation="recolour", detail=f"{entity.name} from {old} to {new}"),
-            scene=canvas.scene.edited(put=(_painted(entity, new),)),
-            pairs=tuple(shuffled(pairs, rng)),
-        )
+        yield revalued(canvas.scene, entity, "colour", new, rng)
 
 
 def _colour_swaps(canvas: Canvas, rng: Random) -> Iterator[Variant]:
@@ -66,10 +102,14 @@ def _colour_swaps(canvas: Canvas, rng: Random) -> Iterator[Variant]:
         old = [entity.attributes["colour"] for entity in both]
         if old[0] != old[1] and set(old) <= set(PAINTS):
             things = [thing_for(entity, rng, colour=False) for entity in both]
+            before, after = (
+                [_being(thing, "colour", colour) for thing, colour in zip(things, order, strict=True)]
+                for order in (old, old[::-1])
+            )
             yield Variant(
                 edit=Edit(kind="attribute", operation="recolour", detail=f"{old[0]} and {old[1]} swapped"),
-                scene=canvas.scene.edited(put=tuple(map(_painted, both, old[::-1]))),
-                pairs=showing_pairs(list(map(_in_colour, things, old)), list(map(_in_colour, things, old[::-1])), rng),
+                scene=_restyled(canvas.scene, _with(both[0], "colour", old[1]), _with(both[1], "colour", old[0])),
+                pairs=showing_pairs(before, after, rng),
             )
 
 
@@ -77,11 +117,5 @@ def _replacements(canvas: Canvas, rng: Random) -> Iterator[Variant]:
     present = {entity.name for entity in canvas.scene.entities}
     choices = [(old, new) for old in sole(canvas.scene, canvas.targets("replace")) for new in canvas.stock]
     for old, new in shuffled(choices, rng):
-        if new.name not in present and (scene := layout.exchanged(canvas.scene, old, new)):
-            others = companion(canvas.scene, [old.name], rng)
-            before, after = (thing_for(entity, rng, colour=False) for entity in (old, new))
-            yield Variant(
-                edit=Edit(kind="attribute", operation="replace", detail=f"{old.name} replaced by {new.name}"),
-                scene=scene,
-                pairs=showing_pairs([before, *others], [after, *others], rng),
-            )
+        if new.name not in present and (scene := exchanged(canvas.scene, old, new)):
+            yield replacement(canvas.scene, old, new, scene, rng)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from random import Random
 
 from cfsdk import Canvas, Edit, Pair, Variant, Variator
-from cfsdk_plugins.domain import layout
+from cfsdk_plugins.variators.spatial import exchanged
 from cfsdk_plugins.variators.wording import companion, showing, showing_templates, shuffled, thing_for
 
 
@@ -14,7 +14,7 @@ class Regenerate(Variator):
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         choices = [(old, new) for old in canvas.targets("redraw") for new in canvas.stock]
         for old, new in shuffled(choices, rng):
-            if new.name == old.name and new.look != old.look and (scene := layout.exchanged(canvas.scene, old, new)):
+            if new.name == old.name and new.look != old.look and (scene := exchanged(canvas.scene, old, new)):
                 shared = old.but(
                     aliases=tuple(alias for alias in old.aliases if alias in new.aliases),
                     attributes={

@@ -6,8 +6,8 @@ from random import Random
 import cfsdk
 from cfsdk import Canvas, Edit, Pair, Variant, Variator, VariatorOptions
 from cfsdk_plugins.domain import layout
+from cfsdk_plugins.variators.interactions import is_one_way, needs_a_layout
 from cfsdk_plugins.variators.spatial import spatial_relations
-from cfsdk_plugins.variators.symmetric import is_symmetric
 from cfsdk_plugins.variators.wording import CONVERSE, related, related_pairs, related_templates, shuffled, thing_for
 
 
@@ -41,7 +41,8 @@ class Relation(Variator):
             predicate = old.predicate
             if not old.holds or not {old.subject, old.object} <= allowed or predicate in CONVERSE:
                 continue
-            if is_symmetric(predicate) or predicate in self.options.symmetric:
+            # Reversing "riding" needs new boxes as well, which only the `llm` variator can lay out.
+            if not is_one_way(predicate) or predicate in self.options.symmetric or needs_a_layout(predicate):
                 continue
             a, b = scene.entity(old.subject), scene.entity(old.object)
             new = cfsdk.Relation(subject=b.id, predicate=predicate, object=a.id)

@@ -6,6 +6,7 @@ from typing import TypeVar
 
 from cfsdk import Caption, Claim, Entity, Exists, Located, Pair, Related, Scene, Thing
 from cfsdk_plugins.domain import nouns
+from cfsdk_plugins.variators.interactions import is_one_way
 
 T = TypeVar("T")
 
@@ -84,15 +85,14 @@ def showing_pairs(before: Sequence[Thing], after: Sequence[Thing], rng: Random) 
 
 
 def related(subject: Thing, predicate: str, target: Thing, template: str, style: int = 0) -> Caption:
-    """Word a relation that is not symmetric."""
+    """Word a relation."""
     subject, target = (thing.but(definite="{the_a}" in template) for thing in (subject, target))
     preposition = _PREPOSITIONS[predicate][style] if predicate in _PREPOSITIONS else predicate
     text = template.format(
         a=a(subject), b=a(target), the_a=f"the {noun(subject)}", the_b=f"the {noun(target)}", p=preposition
     )
-    return Caption(
-        text=text, claim=Claim.of(Related(subject=subject, predicate=predicate, object=target, one_way=True))
-    )
+    term = Related(subject=subject, predicate=predicate, object=target, one_way=is_one_way(predicate))
+    return Caption(text=text, claim=Claim.of(term))
 
 
 def related_templates(rng: Random) -> list[str]:

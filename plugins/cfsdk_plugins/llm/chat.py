@@ -1,0 +1,48 @@
+"""What a client of a language model does."""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from pydantic import BaseModel
+
+
+@dataclass(frozen=True)
+class Request:
+    """A conversation, and the JSON schema that its next message must follow."""
+
+    messages: list[dict[str, str]]
+    schema: dict[str, Any]
+    temperature: float | None
+    max_tokens: int
+    attempt: int = 0
+    """Tells apart a repeat of the same words, which must not get the same stored reply."""
+
+
+class Reply(BaseModel):
+    """What came back. A server that does not count tokens leaves them None."""
+
+    text: str
+    ending: Literal["complete", "truncated", "refused"] = "complete"
+    input_tokens: int | None = None
+    output_tokens: int | None = None
+
+
+class Chat(ABC):
+    """A model that completes conversations."""
+
+    @abstractmethod
+    def identity(self) -> str:
+        """Name the model exactly enough that its replies can be stored under that name. Raises if there is none."""
+
+    @abstractmethod
+    def fetch(self) -> None:
+        """Get what is needed to answer, or raise `UserError`."""
+
+    @abstractmethod
+    def complete(self, request: Request) -> Reply:
+        """Return the model's reply, or raise `UserError`. It is called inside `Job.waiting`."""
+
+    @abstractmethod
+    def unload(self) -> None:
+        """Free memory and connections."""
