@@ -14,6 +14,7 @@ _PLUGINS = {
     },
     "parser": {
         "rules": ("parsers.rules:Rules", "Reads annotations, captions and pixel colours."),
+        "detector": ("parsers.detector:Detector", "Finds objects with DETR, for photos without annotations."),
     },
     "variator": {
         "attribute": ("variators.attribute:Attribute", "Changes an entity's colour or type, or swaps two colours."),
@@ -33,6 +34,8 @@ _PLUGINS = {
     },
     "filter": {
         "clip": ("filters.clip:Clip", "Drops images that the model does not recognise from their caption."),
+        "detector": ("filters.detector:Detector", "Checks presence, counts and positions against DETR's boxes."),
+        "vqa": ("filters.vqa:Vqa", "Checks attributes, actions and free text by asking SmolVLM."),
         "duplicates": ("filters.duplicates:Duplicates", "Drops invisible edits and repeated pictures."),
     },
     "model": {

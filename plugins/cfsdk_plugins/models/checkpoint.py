@@ -14,7 +14,7 @@ from cfsdk_plugins.models.hub import asking_the_hub, files_digest, require_hub_i
 
 _SAFE = ("model.safetensors", "model.safetensors.index.json")
 _PICKLED = ("pytorch_model.bin", "pytorch_model.bin.index.json")
-_SMALL = ["*.json", "*.txt", "*.model"]
+_SMALL = ["*.json", "*.txt", "*.model", "*.jinja"]
 
 
 class Checkpoint:

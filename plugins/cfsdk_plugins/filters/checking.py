@@ -1,0 +1,110 @@
+"""What the filters that check claims against pixels share."""
+
+from abc import abstractmethod
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import cfsdk
+from cfsdk import CounterfactualSet, Filter, Truth, Verdict
+from cfsdk_plugins.filters.facts import Fact, grounds
+from cfsdk_plugins.filters.objections import Objections
+from cfsdk_plugins.models.pretrained import Pretrained
+
+
+class CheckingOptions(cfsdk.Options):
+    members: Literal["requested", "all"] = "requested"
+    """Judge only the images that a generator was asked to draw, or also those whose scene is known."""
+    doubtful: Literal["drop", "keep"] = "drop"
+    """What becomes of a label that the model neither confirms nor contradicts."""
+
+
+class Finding(NamedTuple):
+    """What a model makes of a fact's term, and its evidence in a few words."""
+
+    truth: Truth
+    evidence: str
+
+
+class Checking(Filter):
+    """Checks every label in a member's row, true or false, and drops members until no faulty label is left.
+
+    A member's score is the share of the facts behind its labels that this filter confirmed. It is None if the filter
+    judged none of them.
+    """
+
+    options: CheckingOptions
+
+    @property
+    @abstractmethod
+    def _model(self) -> Pretrained: ...
+
+    @abstractmethod
+    def _judges(self, fact: Fact) -> bool:
+        """Say whether this filter is the one to judge a fact."""
+
+    @abstractmethod
+    def _look(self, image: bytes, facts: Sequence[Fact]) -> list[Finding]:
+        """Say what an encoded image shows of each fact's term."""
+
+    def _refusal(self, fact: Fact) -> str | None:
+        """Return the reason why no label may rest on a fact, whatever the image shows."""
+        return None
+
+    def check(self) -> None:
+        self._model.check()
+
+    def fetch(self) -> None:
+        self._model.fetch()
+
+    def fingerprint(self) -> str:
+        return self._model.checkpoint.version
+
+    def unload(self) -> None:
+        self._model.unload()
+
+    def judge(self, item: CounterfactualSet, prepared: Path) -> list[Verdict]:
+        rows = {
+            index: [grounds(caption.claim, member.scene) for caption in item.captions]
+            for index, member in enumerate(item.members)
+            if member.scene.requested or self.options.members == "all"
+        }
+        objections = Objections(item)
+
+        def at_stake(index: int) -> list[tuple[int, Fact]]:
+            return [(at, fact) for at, facts in enumerate(rows[index]) if objections.stays(at) for fact in facts]
+
+        # What needs no model comes first, and member 0 before the rest: each drop saves questions and images.
+        for index in rows:
+            objections.add(index, {at: why for at, fact in at_stake(index) if (why := self._refusal(fact))})
+        found: dict[int, dict[Fact, Finding]] = {}
+        for index in (index for index in rows if not objections.dropped.keys() & {0, index}):
+            if mine := list(dict.fromkeys(fact for _, fact in at_stake(index) if self._judges(fact))):
+                seen = found[index] = dict(zip(mine, self._look(item.members[index].image, mine), strict=True))
+                faults = {at: why for at, f in at_stake(index) if f in seen and (why := self._fault(f, seen[f]))}
+                objections.add(index, faults)
+        objections.settle()
+        return [
+            Verdict(
+                keep=index not in objections.dropped,
+                score=_score({fact for _, fact in at_stake(index)}, found[index]) if index in found else None,
+                reason=objections.dropped.get(index, ""),
+            )
+            for index in range(len(item.members))
+        ]
+
+    def _fault(self, fact: Fact, finding: Finding) -> str | None:
+        unsure = finding.truth == Truth.UNKNOWN
+        if _confirms(finding, fact) or (unsure and self.options.doubtful == "keep"):
+            return None
+        wanted = f'the image should {"show" if fact.holds else "not show"} "{fact.text}"'
+        return f"{fact.kind} {'in doubt' if unsure else 'not as requested'}: {wanted}, and {finding.evidence}"
+
+
+def _confirms(finding: Finding, fact: Fact) -> bool:
+    return finding.truth == (Truth.TRUE if fact.holds else Truth.FALSE)
+
+
+def _score(facts: set[Fact], seen: dict[Fact, Finding]) -> float | None:
+    judged = facts & seen.keys()
+    return sum(_confirms(seen[fact], fact) for fact in judged) / len(facts) if judged else None

@@ -1,0 +1,44 @@
+"""Checking presence, number and position against an object detector's boxes."""
+
+import io
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Literal
+
+from cfsdk import Scene, open_image
+from cfsdk_plugins.filters.checking import Checking, CheckingOptions, Finding
+from cfsdk_plugins.filters.facts import Fact
+from cfsdk_plugins.models.detr import Detr, DetrOptions
+
+
+class Detector(Checking):
+    """Builds a scene from DETR's detections, and evaluates each label's facts on it.
+
+    It leaves attributes, actions, free text and things outside its classes to `vqa`.
+    """
+
+    class Options(CheckingOptions, DetrOptions):
+        kinds: tuple[Literal["presence", "count", "position"], ...] = ("presence", "count", "position")
+        """The kinds of fact to judge. One that is left out goes unchecked, unless `vqa` is told to take it."""
+
+    options: Options
+
+    @cached_property
+    def _model(self) -> Detr:
+        return Detr(self.options, self.context)
+
+    def _judges(self, fact: Fact) -> bool:
+        return fact.kind in self.options.kinds and fact.is_for_boxes(frozenset(self._model.classes.values()))
+
+    def _look(self, image: bytes, facts: Sequence[Fact]) -> list[Finding]:
+        scene = self._model.detect(open_image(io.BytesIO(image)))
+        return [Finding(fact.term.evaluate(scene), _evidence(scene, fact)) for fact in facts]
+
+
+def _evidence(scene: Scene, fact: Fact) -> str:
+    def listed(name: str) -> str:
+        found = [(entity.box.centre, entity.clear) for entity in scene.entities if entity.name == name and entity.box]
+        places = [f"{'' if clear else 'perhaps '}at ({x:.2f}, {y:.2f})" for (x, y), clear in found]
+        return f"{name} {', '.join(places)}" if places else f"no {name}"
+
+    return f"the detector finds {' and '.join(map(listed, sorted(fact.names)))}"

@@ -1,0 +1,119 @@
+"""Finding objects with DETR, and telling what is surely there from what may be."""
+
+from functools import cached_property
+from typing import TYPE_CHECKING, Any, Self
+
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+from pydantic import Field, model_validator
+
+from cfsdk import Box, Context, Entity, Scene, UserError
+from cfsdk_plugins.domain import nouns
+from cfsdk_plugins.models.options import CheckpointName, CheckpointOptions
+from cfsdk_plugins.models.pretrained import Pretrained
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+# COCO numbered these but never annotated them, so a detector that was trained on it lists them and never finds one.
+_NEVER_ANNOTATED = nouns.words("street sign, hat, shoe, eye glasses, plate, mirror, window, desk, door, blender")
+_OTHER_SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
+_SPELLINGS = {name.replace(" ", ""): name for name in nouns.COCO_NAMES} | _OTHER_SPELLINGS
+_SAME_OBJECT = 0.7  # Boxes of one class whose intersection over union is greater are one object, found twice.
+_PART = 0.85  # A box that has this much of its area inside a surer one of its class may be a part of that one.
+
+
+class DetrOptions(CheckpointOptions):
+    """What the parser and the filter `detector` share."""
+
+    checkpoint: CheckpointName = "facebook/detr-resnet-50"
+    """A DETR checkpoint: a Hugging Face hub id, or a folder."""
+    size: int = Field(512, ge=32)
+    """The shorter side at which an image is searched, in pixels. 800 finds smaller things, in thrice the time."""
+    threshold: float = Field(0.9, ge=0, le=1)
+    """The least score at which a thing is surely there."""
+    doubt: float = Field(0.5, ge=0, le=1)
+    """The least score at which a thing may be there. It then stops "there is none" and counts from being known."""
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.doubt > self.threshold:
+            raise ValueError(f"`doubt` ({self.doubt}) is above `threshold` ({self.threshold}); lower it")
+        return self
+
+
+class Detr(Pretrained):
+    """Turns an image into a scene whose complete categories are the detector's classes."""
+
+    model_type = "detr"
+    family = "a DETR object detector"
+    auto_class = "AutoModelForObjectDetection"
+
+    def __init__(self, options: DetrOptions, context: Context) -> None:
+        super().__init__(options, context)
+        self._options = options
+
+    def check(self) -> None:
+        super().check()
+        if not self.classes:
+            raise UserError(f'{self.checkpoint.name} names no classes. Give their names in config.json\'s "id2label".')
+
+    @cached_property
+    def classes(self) -> dict[int, str]:
+        """The names of what it can find, by class index, in COCO's spelling."""
+        names = {}
+        for index, label in (self.checkpoint.config.get("id2label") or {}).items():
+            name = " ".join(str(label).replace("_", " ").lower().split())
+            if name != "n/a" and not name.startswith("label "):  # The latter is transformers' placeholder.
+                names[int(index)] = _SPELLINGS.get(name.replace(" ", ""), name)
+        if set(nouns.COCO_NAMES) <= set(names.values()):
+            return {index: name for index, name in names.items() if name not in _NEVER_ANNOTATED}
+        return names
+
+    def detect(self, image: Image.Image) -> Scene:
+        """Return what the image shows. What is in doubt is listed as unclear, so that claims about it are unknown."""
+        outputs = self._outputs(image)
+        entities = entities_of(outputs[:, 4:], outputs[:, :4], self.classes, self._options)
+        return Scene(entities=entities, complete=frozenset(self.classes.values()), aspect=image.width / image.height)
+
+    def _outputs(self, image: Image.Image) -> NDArray[Any]:
+        """Return a row for each query: its box's centre, width and height, and then each class's probability."""
+        import torch
+
+        from cfsdk_plugins.models import activations
+
+        def run(_: list[int]) -> "Tensor":
+            model, processor = self._loaded
+            size = {"shortest_edge": self._options.size, "longest_edge": self._options.size * 5 // 3}
+            inputs = processor(images=image, size=size, return_tensors="pt", input_data_format="channels_last")
+            found = model(**inputs.to(model.device))
+            return torch.cat([found.pred_boxes, found.logits.softmax(dim=-1)], dim=-1)
+
+        key = str(image.size).encode() + image.tobytes()
+        return activations.stored(self._store(f"objects-{self._options.size}"), [key], run, 1)[0].numpy()
+
+
+def entities_of(
+    scores: NDArray[Any], boxes: NDArray[Any], classes: dict[int, str], options: DetrOptions
+) -> tuple[Entity, ...]:
+    """Make entities of detections, the surest first. A query that is torn between two classes gives one of each.
+
+    Args:
+        scores: (queries, classes) probabilities.
+        boxes: (queries, 4): centre, width and height, in fractions of the image.
+        classes: The names of the columns of `scores` that count.
+        options: The two thresholds.
+    """
+    found = [(scores[q, c], q, classes[c]) for q, c in np.argwhere(scores >= options.doubt).tolist() if c in classes]
+    entities: list[Entity] = []
+    for score, query, name in sorted(found, reverse=True):
+        centre, size = boxes[query, :2].astype(float), boxes[query, 2:].astype(float)
+        x0, y0, x1, y1 = np.r_[centre - size / 2, centre + size / 2].clip(0, 1).round(5).tolist()
+        box = Box(x0=x0, y0=y0, x1=x1, y1=y1)
+        kin = [(box.overlap(e.box), e.box.area) for e in entities if e.name == name and e.box]
+        if box.area > 0 and not any(shared > _SAME_OBJECT * (box.area + area - shared) for shared, area in kin):
+            nested = any(shared > _PART * min(box.area, area) for shared, area in kin)
+            clear = bool(score >= options.threshold) and not nested
+            entities.append(Entity(id=str(len(entities)), name=name, box=box, clear=clear))
+    return tuple(entities)

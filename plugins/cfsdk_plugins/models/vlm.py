@@ -1,0 +1,108 @@
+"""Yes-or-no questions about an image, answered by SmolVLM or another Idefics3 model."""
+
+import copy
+import hashlib
+import io
+from collections.abc import Sequence
+from typing import TYPE_CHECKING, Any
+
+from cfsdk import UserError, open_image
+from cfsdk_plugins.models.pretrained import Pretrained
+
+if TYPE_CHECKING:
+    from torch import Tensor
+
+_BATCH = 16
+
+
+class Vlm(Pretrained):
+    """Encodes an image once for all its questions, and as one tile: splitting it would cost 17 times as much."""
+
+    model_type = "idefics3"
+    family = "a SmolVLM or Idefics3 model"
+    auto_class = "AutoModelForImageTextToText"
+
+    _last: tuple[bytes, Any] | None = None
+
+    def unload(self) -> None:
+        super().unload()
+        self._last = None
+
+    def yes(self, image: bytes, questions: Sequence[str]) -> list[float]:
+        """Return, for each question about an encoded image, the probability of "yes" among "yes" and "no"."""
+        from cfsdk_plugins.models import activations
+
+        def answer(rows: list[int]) -> "Tensor":
+            return self._answer(image, [questions[row] for row in rows])
+
+        keys = [hashlib.sha256(image).digest() + question.encode() for question in questions]
+        return activations.stored(self._store("answers"), keys, answer, _BATCH).tolist() if keys else []
+
+    def _answer(self, image: bytes, questions: Sequence[str]) -> "Tensor":
+        import torch
+        from torch.nn.utils.rnn import pad_sequence
+
+        model, processor = self._loaded
+        heads, tails = zip(*map(self._prompt, questions), strict=True)
+        ids = [torch.tensor(processor.tokenizer.encode(tail, add_special_tokens=False)) for tail in tails]
+        cache = copy.deepcopy(self._prefix(image, heads[0]))
+        cache.batch_repeat_interleave(len(ids))
+        # Attention is causal, so padding on the right changes nothing before it, and needs no mask.
+        padded = pad_sequence(ids, batch_first=True).to(model.device)
+        states = model.model.text_model(input_ids=padded, cache=cache, use_cache=True).last_hidden_state
+        logits = model.lm_head(states[range(len(ids)), [len(row) - 1 for row in ids]])
+        yes, no = (logits[:, self._spellings(word)].logsumexp(dim=1) for word in ("yes", "no"))
+        return torch.sigmoid(yes - no)
+
+    def _prompt(self, question: str) -> tuple[str, str]:
+        """Return the chat up to the image's end, which all questions share, and the rest of it."""
+        _, processor = self._loaded
+        if not processor.chat_template:
+            raise UserError(f"{self.checkpoint.name} has no chat template. Save the processor beside the model.")
+        content = [{"type": "image"}, {"type": "text", "text": question}]
+        chat = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+        head, mark, tail = chat.partition(str(processor.image_token))
+        return head + mark, tail
+
+    def _spellings(self, word: str) -> list[int]:
+        """Return the tokens that say a word at the start of a reply, where it may follow a space."""
+        tokenizer = self._loaded[1].tokenizer
+        texts = [space + spelling for space in ("", " ") for spelling in (word, word.title())]
+        ids = {found[0] for text in texts if len(found := tokenizer.encode(text, add_special_tokens=False)) == 1}
+        if not ids:
+            raise UserError(f'{self.checkpoint.name} has no token for "{word}". Save its tokenizer beside the model.')
+        return sorted(ids)
+
+    def _prefix(self, image: bytes, head: str) -> Any:
+        """Return the language model's keys and values for the chat up to the image's end."""
+        from transformers import DynamicCache
+
+        if self._last is None or self._last[0] != image:
+            model, _ = self._loaded
+            ids, features = self._inputs(image, head)["input_ids"], self._features(image).to(model.device)
+            embeds = model.model.inputs_merger(ids, model.get_input_embeddings()(ids), features)
+            cache = DynamicCache(config=model.config)
+            model.model.text_model(inputs_embeds=embeds, cache=cache, use_cache=True)
+            self._last = image, cache
+        return self._last[1]
+
+    def _features(self, image: bytes) -> "Tensor":
+        """Return the image's tokens, (1, tokens, width). They are most of the cost, so they are stored."""
+        from cfsdk_plugins.models import activations
+
+        def encode(_: list[int]) -> "Tensor":
+            model, processor = self._loaded
+            inputs = self._inputs(image, str(processor.image_token))
+            found = model.get_image_features(inputs["pixel_values"], inputs["pixel_attention_mask"])
+            features: Tensor = found.pooler_output[0][None]
+            return features
+
+        return activations.stored(self._store("image"), [image], encode, 1)
+
+    def _inputs(self, image: bytes, text: str) -> Any:
+        model, processor = self._loaded
+        picture = open_image(io.BytesIO(image))
+        inputs = processor(
+            text=[text], images=[[picture]], do_image_splitting=False, add_special_tokens=False, return_tensors="pt"
+        )
+        return inputs.to(model.device)

@@ -1,0 +1,48 @@
+"""A parser for photos without annotations."""
+
+from functools import cached_property
+
+from PIL import Image
+from pydantic import Field
+
+from cfsdk import Parser, Sample, Scene, Skip
+from cfsdk_plugins.models.detr import Detr, DetrOptions
+from cfsdk_plugins.parsers.rules import Rules
+
+
+class Detector(Parser):
+    """Takes entities from DETR, and lets the captions and the pixels confirm and describe them as `rules` does.
+
+    Any annotations are ignored. Its scenes have boxes and no masks.
+    """
+
+    class Options(Rules.Options, DetrOptions):
+        doubt: float = Field(0.3, ge=0, le=1)
+        """The least score at which a thing may be there. It then stops "there is none" and counts from being known."""
+        exhaustive: bool = True
+        """Take a class that is neither detected nor named in a caption to be absent. If not, few claims are false."""
+
+    options: Options
+
+    @cached_property
+    def _model(self) -> Detr:
+        return Detr(self.options, self.context)
+
+    def check(self) -> None:
+        self._model.check()
+
+    def fetch(self) -> None:
+        self._model.fetch()
+
+    def fingerprint(self) -> str:
+        return self._model.checkpoint.version
+
+    def unload(self) -> None:
+        self._model.unload()
+
+    def parse(self, sample: Sample, image: Image.Image | None) -> Scene:
+        if image is None:
+            raise Skip("no photo: the parser `detector` needs one; use `rules` for a source that has none")
+        found = self._model.detect(image)
+        scene = Rules(self.options).parse(sample.but(scene=found), image)
+        return scene if self.options.exhaustive else scene.but(complete=frozenset())

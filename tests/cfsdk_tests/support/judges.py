@@ -1,0 +1,62 @@
+"""Real DETR and SmolVLM classes at tiny size, with random weights."""
+
+import string
+
+from cfsdk_plugins.domain.nouns import COCO_NAMES
+from cfsdk_tests.support.checkpoints import LAYERS, _save
+
+LENIENT_VQA = {"threshold": 1, "doubt": 0, "doubtful": "keep", "uncheckable": "keep"}
+"""Options with which `tiny_vlm` is asked every question, is always in doubt, and so keeps every member."""
+LENIENT_DETECTOR = {"threshold": 1, "doubt": 0, "doubtful": "keep", "kinds": ["presence"], "size": 64}
+"""The same for `tiny_detr`. Its boxes bunch together, which would contradict any count or position."""
+
+_CHAT = (
+    "<|im_start|>{% for message in messages %}User:{% for part in message['content'] %}"
+    "{{ part['text'] if part['type'] == 'text' else '<image>' }}{% endfor %}<end_of_utterance>\n{% endfor %}"
+    "{% if add_generation_prompt %}Assistant:{% endif %}"
+)
+
+
+def tiny_detr(folder, labels=COCO_NAMES):
+    import torch
+    from transformers import DetrConfig, DetrForObjectDetection, DetrImageProcessor, ResNetConfig
+
+    torch.manual_seed(0)
+    backbone = ResNetConfig(embedding_size=8, hidden_sizes=[8, 8], depths=[1, 1], out_features=["stage2"])
+    sizes = {"layers": 1, "attention_heads": 2, "ffn_dim": 16}
+    halves = {f"{half}_{key}": value for half in ("encoder", "decoder") for key, value in sizes.items()}
+    config = DetrConfig(backbone_config=backbone, d_model=32, num_queries=4, id2label=dict(enumerate(labels)), **halves)
+    model = DetrForObjectDetection(config).requires_grad_(False)
+    for weight in model.parameters():
+        if weight.ndim == 2:  # Fresh weights are so small that every image gives the same box.
+            weight.normal_(std=weight.shape[1] ** -0.5)
+    model.save_pretrained(folder)
+    DetrImageProcessor().save_pretrained(folder)
+    return str(folder)
+
+
+def tiny_vlm(folder):
+    import torch
+    from tokenizers import Tokenizer, models
+    from transformers import (
+        Idefics3Config,
+        Idefics3ForConditionalGeneration,
+        Idefics3ImageProcessor,
+        Idefics3Processor,
+        PreTrainedTokenizerFast,
+    )
+
+    torch.manual_seed(0)
+    merges = [("Y", "e"), ("Ye", "s"), (" ", "Yes"), ("N", "o"), (" ", "No")]
+    pieces = ["<unk>", *string.printable, *map("".join, merges)]
+    letters = Tokenizer(models.BPE({piece: id for id, piece in enumerate(pieces)}, merges, unk_token="<unk>"))
+    marks = ["<|im_start|>", "<global-img>"]
+    tokenizer = PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="<unk>", extra_special_tokens=marks)
+    images = Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
+    processor = Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=_CHAT)
+    text = {**LAYERS, "model_type": "llama", "vocab_size": len(tokenizer), "initializer_range": 0.2}
+    vision = {**LAYERS, "image_size": 32, "patch_size": 8, "initializer_range": 0.2}
+    config = Idefics3Config(
+        text_config=text, vision_config=vision, scale_factor=2, image_token_id=processor.image_token_id, pad_token_id=0
+    )
+    return _save(Idefics3ForConditionalGeneration(config), processor, folder)
