@@ -14,6 +14,8 @@ _PLUGINS = {
     },
     "parser": {
         "rules": ("parsers.rules:Rules", "Reads annotations, captions and pixel colours."),
+        "openai": ("parsers.llm:OpenAI", "GPT-4o, or any compatible server, imagines a layout from the captions."),
+        "local-llm": ("parsers.llm:LocalLlm", "A Llama in this process imagines a layout from the captions."),
         "detector": ("parsers.detector:Detector", "Finds objects with DETR, for photos without annotations."),
     },
     "variator": {
@@ -25,6 +27,7 @@ _PLUGINS = {
         "regenerate": ("variators.regenerate:Regenerate", "Draws the same subject anew; the captions stay true."),
         "count": ("variators.count:Counting", "Changes how many there are."),
         "negation": ("variators.presence:Negation", "Adds or removes an entity, and says that it is not there."),
+        "llm": ("variators.llm:Llm", "An LLM changes an attribute, a position or an interaction, with its layout."),
     },
     "renderer": {
         "stitch": ("renderers.stitch:Stitch", "Blends real cut-outs onto real backgrounds."),
