@@ -22,7 +22,6 @@ from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError, suggestion
 from cfsdk._files import atomic_path, remove, user_path, write_json, write_jsonl
 from cfsdk._roles.learning import Evaluator, Loss, Model, Outcome, Trainer
-from cfsdk._roles.plugin import Plugin
 from cfsdk._run import Run, export_model, load_tuned
 
 _Goal = Literal["sets", "train", "evaluate"]
@@ -164,7 +163,7 @@ class Pipeline:
     def _ready(self, stages: int, goal: _Goal, fetch: bool = True) -> None:
         plugins = self._generation.plugins(stages)
         evaluators = list(self._evaluators.values()) if goal == "evaluate" else []
-        if goal != "sets" or any(map(_needs_model, plugins)):
+        if goal != "sets" or any(map(self._workshop.needs_model, plugins)):
             self._workshop.context.model = self._model
         learners = [] if goal == "sets" else [*evaluators, self._loss, self._trainer, self._model]
         self._workshop.ready([*learners, *plugins], fetch=False)
@@ -289,7 +288,3 @@ class Pipeline:
             name: run_evaluator(f"{name} {when}", evaluator, self._model, read_sets(self.out, "heldout"))
             for name, evaluator in self._evaluators.items()
         }
-
-
-def _needs_model(plugin: Plugin) -> bool:
-    return plugin.needs_model or any(map(_needs_model, plugin.parts()))

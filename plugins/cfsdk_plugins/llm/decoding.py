@@ -3,7 +3,9 @@
 import hashlib
 import json
 from dataclasses import asdict
+from inspect import signature
 from pathlib import Path
+from typing import Any
 
 import llguidance
 import llguidance.hf
@@ -17,7 +19,7 @@ from cfsdk import UserError
 from cfsdk_plugins.llm.chat import Reply, Request
 
 # Free whitespace would let a weak model write blanks until its tokens run out.
-_SPACING: llguidance.JsonCompileOptions = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
+_SPACING: Any = {"whitespace_flexible": False, "item_separator": ", ", "key_separator": ": "}
 
 
 class Decoder:
@@ -41,6 +43,8 @@ class Decoder:
         if not self._tokenizer.chat_template:
             raise UserError(f"{folder} has no chat template. Set `checkpoint` to the model's instruct version.")
         self._folder = folder
+        # transformers is renaming this argument, and a model swallows the name that it does not know.
+        self._cache_argument = "cache" if "cache" in signature(model.forward).parameters else "past_key_values"
         self._seen: list[int] = []
         self._cache = DynamicCache()
 
@@ -101,7 +105,7 @@ class Decoder:
             self._cache.crop(shared - len(self._seen))
         new = torch.tensor([tokens[shared:]], device=self._model.device)
         try:
-            output = self._model(input_ids=new, past_key_values=self._cache, use_cache=True, logits_to_keep=1)
+            output = self._model(input_ids=new, use_cache=True, logits_to_keep=1, **{self._cache_argument: self._cache})
         except BaseException as error:
             self._seen, self._cache = [], DynamicCache()  # Only some of its layers took the new tokens in.
             if isinstance(error, torch.OutOfMemoryError):

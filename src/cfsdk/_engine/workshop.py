@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -62,16 +63,27 @@ class Workshop:
         checked = list(self._check(plugins))
         if fetch:
             for plugin in checked:
-                plugin.fetch()
+                with self._blaming(plugin):
+                    plugin.fetch()
 
     def _check(self, plugins: Iterable[Plugin]) -> Iterator[Plugin]:
         for plugin in plugins:
-            try:
+            with self._blaming(plugin):
                 plugin.check()
                 yield from self._check(self._needs(plugin))
-            except UserError as error:
-                raise UserError(f"{plugin.role} {self.name(plugin)}: {error}") from error
             yield plugin
+
+    def needs_model(self, plugin: Plugin) -> bool:
+        """Say whether a plugin, or any of its parts, uses the run's model."""
+        with self._blaming(plugin):
+            return plugin.needs_model or any(map(self.needs_model, plugin.parts()))
+
+    @contextmanager
+    def _blaming(self, plugin: Plugin) -> Iterator[None]:
+        try:
+            yield
+        except UserError as error:
+            raise UserError(f"{plugin.role} {self.name(plugin)}: {error}") from error
 
     def _needs(self, plugin: Plugin) -> list[Plugin]:
         return [*plugin.parts(), *([self.context.model] if plugin.needs_model else [])]

@@ -1,0 +1,149 @@
+"""Which replies become scenes, and what those scenes say."""
+
+import json
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from cfsdk import Absent, Box, Exists, Related, Thing, Truth
+from cfsdk_plugins.llm.dialogue import Invalid
+from cfsdk_plugins.llm.forms import AttributeChange, Parse, PositionChange, RelationChange
+from cfsdk_plugins.llm.reading import read_scene
+from cfsdk_plugins.llm.templates import read_prompts
+from cfsdk_plugins.variators.interactions import normalised
+from cfsdk_tests.support.llm_server import box, item, link, parse_reply
+
+LEFT, RIGHT, HIGH = (5, 50, 35, 90), (60, 50, 95, 90), (8, 10, 32, 55)
+DOG, CAT = item("dog", LEFT), item("cat", RIGHT)
+
+
+def read(entities, relations=(), caption="a dog", **fields):
+    return read_scene(Parse(**parse_reply(entities, relations, **fields)), [caption], 4)
+
+
+def test_the_prompts_own_examples_are_valid():
+    examples = {name: text.splitlines()[-1] for name, text in read_prompts(None, 4).items()}
+    scene = read_scene(Parse.model_validate_json(examples["parse"]), ["A girl rides a pony past a barrel."], 4)
+    assert [(e.id, e.aliases, e.attributes) for e in scene.entities] == [
+        ("person-0", ("girl",), {}),
+        ("horse-0", ("pony",), {"posture": "standing", "colour": "brown"}),
+        ("barrel-0", (), {"material": "wooden", "colour": "brown"}),
+    ]
+    assert scene.entities[0].box == Box(x0=0.22, y0=0.1, x1=0.44, y1=0.62)
+    assert (scene.requested, scene.setting) == (True, "a sandy arena on a sunny day")
+    for name, form in {"attribute": AttributeChange, "position": PositionChange, "relation": RelationChange}.items():
+        assert list(json.loads(examples[name])) == list(form.model_fields)
+        form.model_validate_json(examples[name])
+
+
+@pytest.mark.parametrize(
+    ("label", "category", "name", "aliases"),
+    [
+        ("Young Boy 2", "none", "person", ("boy",)),
+        ("tennis player", "none", "person", ()),
+        ("bike", "motorcycle", "motorcycle", ()),
+        ("hot dog", "dog", "hot dog", ()),
+        ("slice of pizza", "none", "pizza", ()),
+        ("cup of tea", "none", "cup", ()),
+        ("zebras", "none", "zebra", ()),
+        ("wooden fence", "none", "fence", ()),
+        ("bus stop", "none", "bus stop", ()),
+    ],
+)
+def test_names_become_categories_where_one_fits(label, category, name, aliases):
+    entity = read([DOG, item(label, RIGHT, category=category)]).entities[1]
+    assert (entity.name, entity.aliases) == (name, aliases)
+
+
+def test_what_might_be_there_is_not_known_to_be_absent():
+    bride = item("bride", RIGHT, category="person", colour="white", details="with a handbag")
+    scene = read([DOG, bride, item("car", HIGH)], setting="a train station")
+    absent = {name: Absent(thing=Thing(name=name)).evaluate(scene) for name in ("person", "handbag", "train", "truck")}
+    assert set(absent.values()) == {Truth.UNKNOWN}
+    assert Absent(thing=Thing(name="zebra")).evaluate(scene) == Truth.TRUE
+    assert scene.entities[1].attributes == {}
+
+
+def test_a_palm_tree_may_be_called_a_tree():
+    scene = read([DOG, item("tree", RIGHT), item("palm tree", HIGH)]).edited(drop=("tree-0",))
+    assert Exists(thing=Thing(name="tree")).evaluate(scene) == Truth.UNKNOWN
+
+
+def test_other_spellings_of_an_attribute_are_the_same_value():
+    (dog,) = read([item("dog", LEFT, colour="Gray", state="soaked")]).entities
+    assert dog.attributes == {"colour": "grey", "wetness": "wet"}
+
+
+@pytest.mark.parametrize(
+    ("said", "meant"),
+    [
+        ("is to the left of", "left of"),
+        ("standing on the right side of", "right of"),
+        ("right next to", "right next to"),
+        ("higher than", "above"),
+        ("flying_above", "above"),
+        ("jumping over", "jumping over"),
+        ("Beneath", "under"),
+    ],
+)
+def test_spatial_predicates_have_one_spelling(said, meant):
+    assert normalised(said) == meant
+
+
+@pytest.mark.parametrize(
+    ("predicate", "truth"), [("riding", 1), ("carrying", -1), ("next to", -1), ("sitting on", 0), ("touching", 0)]
+)
+def test_an_interaction_rules_out_only_those_that_need_another_arrangement(predicate, truth):
+    scene = read([DOG, item("cat", HIGH)], [link("cat", "riding", "dog")])
+    assert Related(subject=Thing(name="cat"), predicate=predicate, object=Thing(name="dog")).evaluate(scene) == truth
+
+
+@pytest.mark.parametrize(
+    ("reply", "fault"),
+    [
+        ({"entities": [item("dog", (40, 10, 20, 50))]}, "bad box"),
+        ({"entities": [DOG, item("cat", (6, 50, 35, 91))]}, "nearly the same box"),
+        ({"entities": [DOG, item("dog", RIGHT)]}, "used twice"),
+        ({"entities": [DOG, item("animal", RIGHT)]}, "by its kind"),
+        ({"entities": [DOG, item("green grass", RIGHT)]}, "belongs in the setting"),
+        ({"entities": [DOG, item("trees", RIGHT)]}, "plural"),
+        ({"entities": [DOG, item("42", RIGHT)]}, "not a noun"),
+        ({"entities": [DOG] * 5}, "keep the 4 main"),
+        ({"entities": [CAT]}, "not the caption's scene"),
+        ({"entities": [item("dog", LEFT, state="large")]}, "is no state"),
+        ({"entities": [item("dog", LEFT, details="with a golden coat")]}, "must not give a colour"),
+        ({"entities": [item("dog", LEFT, details="with soaked fur")]}, "must not give a wetness"),
+        ({"entities": [item("dog", LEFT, details="on the left")]}, "must not give a position"),
+        ({"entities": [item("dog", LEFT, details="with a kitten"), CAT]}, "must not mention an entity"),
+        ({"setting": "a park full of puppies"}, "bad setting"),
+        ({"setting": "a dog park"}, "bad setting"),
+        ({"relations": [link("dog", "chasing", "bus")]}, "not two of the entities"),
+        ({"relations": [link("dog", "chases", "cat")]}, "must read well"),
+        ({"relations": [link("dog", "throwing a frisbee to", "cat")]}, "no third thing"),
+        ({"relations": [link("dog", "to the right of", "cat")]}, "layout contradicts relation"),
+        ({"relations": [link("dog", "above", "cat")]}, "layout contradicts relation"),
+        ({"relations": [link("dog", "holding", "cat")]}, "must touch"),
+        ({"entities": [DOG, item("cat", HIGH)], "relations": [link("dog", "riding", "cat")]}, "over the upper part"),
+        ({"entities": [DOG, item("cat", HIGH)], "relations": [link("cat", "under", "dog")]}, "straight under"),
+    ],
+)
+def test_a_reply_that_breaks_a_rule_is_told_which(reply, fault):
+    with pytest.raises(Invalid, match=fault):
+        read(**{"entities": [DOG, CAT], **reply})
+
+
+spans = st.tuples(st.integers(-10, 90), st.integers(-5, 40)).map(lambda span: (span[0], sum(span)))
+corners = st.tuples(spans, spans).map(lambda both: (both[0][0], both[1][0], both[0][1], both[1][1]))
+
+
+@given(corners, corners, st.sampled_from(["left of", "right of", "above", "below"]))
+def test_an_accepted_layout_is_in_the_frame_and_on_the_stated_side(a, b, predicate):
+    try:
+        scene = read([item("dog", a), item("cat", b)], [link("dog", predicate, "cat")])
+    except (Invalid, ValueError):
+        return
+    assert all(0 <= e.box.x0 < e.box.x1 <= 1 and 0 <= e.box.y0 < e.box.y1 <= 1 for e in scene.entities)
+    first, second = box(*a), box(*b)
+    start, end = ("left", "right") if predicate.endswith("of") else ("top", "bottom")
+    assert (first[start] + first[end] < second[start] + second[end]) == (predicate in ("left of", "above"))
