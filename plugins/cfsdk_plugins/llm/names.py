@@ -19,7 +19,8 @@ _VAGUE = words(
 # These fill the frame or have no outline, so removing or moving one would change nothing that can be seen.
 _PLACES = words(
     """sky, grass, water, snow, sand, dirt, ground, floor, ceiling, wall, road, street, sidewalk, field, beach, ocean,
-    sea, forest, park, city, room, kitchen, bathroom, bedroom, background, foreground, scene, picture, image, photo"""
+    sea, forest, park, city, room, kitchen, bathroom, bedroom, background, foreground, scene, picture, image, photo,
+    area, restaurant, slope, court"""
 )
 
 
@@ -72,7 +73,7 @@ def with_resemblances(entities: list[Entity]) -> list[Entity]:
 
 def categories_in(text: str, names: Iterable[str] = ()) -> set[str]:
     """Return those of COCO's categories, and of these further names, that a text mentions."""
-    known, spaced = _COCO | frozenset(names), f" {' '.join(tokens(text))} "
+    spaced = f" {' '.join(tokens(text))} "
     # "A train station" brings a train into a picture as surely as "with a train" does, so a bare word counts too.
-    bare = {name for name in known if f" {name} " in spaced}
-    return bare | {name for mention in find_mentions(text, known) for name in mention.names}
+    bare = {name for name in (*_COCO, *names) if f" {name} " in spaced or f" {nouns.plural(name)} " in spaced}
+    return bare | {name for mention in find_mentions(text, _COCO) for name in mention.names}

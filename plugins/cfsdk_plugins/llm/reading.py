@@ -24,6 +24,10 @@ _PREPOSITIONS = words(
     """on, in, at, by, with, near, next, beside, behind, under, above, below, left, right, inside, against, around,
     between, across, along, alongside, opposite, close, outside, atop, within, adjacent, stuck, held, worn, ridden"""
 )
+# "The woman is standing the table" lacks its preposition.
+_TAKE_NO_OBJECT = words(
+    "standing, sitting, lying, laying, sleeping, resting, running, smiling, looking, parked, placed"
+)
 
 
 def parse_question(captions: Sequence[str], max_entities: int) -> Question:
@@ -43,7 +47,7 @@ def read_scene(reply: Parse, captions: Sequence[str], max_entities: int) -> Scen
     if repeated := [label for label, times in Counter(e.id for e in entities).items() if times > 1]:
         raise Invalid(f'bad name: "{repeated[0]}" is used twice; number them, as in "dog 1" and "dog 2"')
     kinds = {entity.name for entity in entities}
-    if not any(kinds & names.categories_in(c, kinds) or _head_words(entities) & {*names.tokens(c)} for c in captions):
+    if not _is_about(". ".join(captions), entities, reply.setting):
         raise Invalid("not the caption's scene: no entity is one that the caption names; list the things that it names")
     layouts.check_apart(entities)
     scene = Scene(entities=tuple(entities), relations=tuple(dict.fromkeys(_relations(reply.relations, entities))))
@@ -54,6 +58,7 @@ def read_scene(reply: Parse, captions: Sequence[str], max_entities: int) -> Scen
     ids = {e.id: f"{e.name}-{sum(o.name == e.name for o in entities[:at])}" for at, e in enumerate(entities)}
     # What the free texts bring into the picture has no box, so nothing is known of its number or absence.
     unlisted = names.categories_in(". ".join([reply.setting, *(entity.details for entity in entities)]))
+    unlisted |= names.categories_in(". ".join(kinds - {*nouns.COCO_NAMES})) - kinds
     return Scene(
         entities=tuple(entity.but(id=ids[entity.id]) for entity in entities),
         relations=with_exclusions(r.but(subject=ids[r.subject], object=ids[r.object]) for r in scene.relations),
@@ -64,8 +69,14 @@ def read_scene(reply: Parse, captions: Sequence[str], max_entities: int) -> Scen
     )
 
 
-def _head_words(entities: list[Entity]) -> set[str]:
-    return {names.tokens(entity.id)[-1] for entity in entities}
+def _is_about(captions: str, entities: list[Entity], setting: str) -> bool:
+    """Say whether a scene answers these captions, and is not, say, a copy of the prompt's example."""
+    said, kinds = set(names.tokens(captions)), {entity.name for entity in entities}
+    named = names.categories_in(captions, kinds)
+    if named & kinds or any(names.tokens(entity.id)[-1] in said for entity in entities):
+        return True
+    # "A sunny kitchen" names only a place, and leaves the things in it to the model.
+    return not named and any(len(word) > 3 and word in said for word in names.tokens(setting))
 
 
 def _chosen(item: Item, key: str) -> str | None:
@@ -96,7 +107,11 @@ def _relations(links: list[Link], entities: list[Entity]) -> Iterator[Relation]:
             )
         said = predicate.split()
         reads = 1 <= len(said) <= 4 and (said[0] in _PREPOSITIONS or said[0].endswith(("ing", "ed")))
-        if not reads or names.categories_in(predicate, (entity.name for entity in entities)):
+        if (
+            not reads
+            or predicate in _TAKE_NO_OBJECT
+            or names.categories_in(predicate, (entity.name for entity in entities))
+        ):
             raise Invalid(
                 f'bad relation: "the {subject} is {link.predicate[:40]} the {target}" must read well and name no third '
                 'thing; use a preposition or a verb in -ing, such as "next to" or "holding"'

@@ -19,7 +19,7 @@ def read_prompts(folder: Path | None, max_entities: int) -> dict[str, str]:
         "colours": ", ".join(colours.NAMES),
         "states": "; ".join(" / ".join(group) for group in STATES.values()),
     }
-    files = {file.name: file for file in _BUNDLED.iterdir()}
+    files = {file.name: file for file in _BUNDLED.iterdir() if file.name.endswith(".txt")}
     if folder is not None:
         own = {file.name: file for file in folder.glob("*.txt")}
         if not own or own.keys() - files.keys():

@@ -88,7 +88,7 @@ def laid_out(task: Task, bank: Bank, side: int, partner: bool) -> Canvas | None:
         if joined:
             pieces, parts = [*pieces, joined.entities[-1].but(id="partner")], [*parts, *extra]
     background = _background(parts, bank, task.rng)
-    return background and _canvas(pieces, background, bank, side, task.rng)
+    return _canvas(pieces, background, bank, side, task.rng) if background else None
 
 
 def _stand_in(entity: Entity, task: Task, bank: Bank, used: set[str]) -> Cutout:

@@ -65,6 +65,16 @@ def test_what_might_be_there_is_not_known_to_be_absent():
     assert scene.entities[1].attributes == {}
 
 
+def test_a_caption_that_names_only_a_place_may_be_furnished():
+    assert read([item("oven", LEFT)], caption="A sunny kitchen.", setting="a kitchen").entities
+    with pytest.raises(Invalid, match="not the caption's scene"):
+        read([item("oven", LEFT)], caption="A dog in a kitchen.", setting="a kitchen")
+
+
+def test_a_bus_stop_may_come_with_a_bus():
+    assert Absent(thing=Thing(name="bus")).evaluate(read([DOG, item("bus stop", RIGHT)])) == Truth.UNKNOWN
+
+
 def test_a_palm_tree_may_be_called_a_tree():
     scene = read([DOG, item("tree", RIGHT), item("palm tree", HIGH)]).edited(drop=("tree-0",))
     assert Exists(thing=Thing(name="tree")).evaluate(scene) == Truth.UNKNOWN
@@ -119,6 +129,7 @@ def test_an_interaction_rules_out_only_those_that_need_another_arrangement(predi
         ({"setting": "a park full of puppies"}, "bad setting"),
         ({"setting": "a dog park"}, "bad setting"),
         ({"relations": [link("dog", "chasing", "bus")]}, "not two of the entities"),
+        ({"relations": [link("dog", "standing", "cat")]}, "must read well"),
         ({"relations": [link("dog", "chases", "cat")]}, "must read well"),
         ({"relations": [link("dog", "throwing a frisbee to", "cat")]}, "no third thing"),
         ({"relations": [link("dog", "to the right of", "cat")]}, "layout contradicts relation"),
