@@ -72,10 +72,12 @@ class Checking(Filter):
         objections = Objections(item)
 
         def at_stake(index: int) -> list[tuple[int, Fact]]:
-            return [(at, fact) for at, facts in enumerate(rows[index]) if objections.stays(at) for fact in facts]
+            """Return the facts behind a row, by caption. A kept member loses those of the captions that have gone."""
+            gone = index in objections.dropped
+            return [(at, f) for at, facts in enumerate(rows[index]) if gone or objections.stays(at) for f in facts]
 
         # What needs no model comes first, and member 0 before the rest: each drop saves questions and images.
-        for index in rows:
+        for index in (index for index in rows if index not in objections.dropped):
             objections.add(index, {at: why for at, fact in at_stake(index) if (why := self._refusal(fact))})
         found: dict[int, dict[Fact, Finding]] = {}
         for index in (index for index in rows if not objections.dropped.keys() & {0, index}):

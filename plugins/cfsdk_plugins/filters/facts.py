@@ -8,22 +8,23 @@ from cfsdk import Absent, Claim, Count, Exists, HasAttribute, Located, Related, 
 from cfsdk_plugins.domain import nouns
 from cfsdk_plugins.variators.wording import CONVERSE, a, noun
 
-Kind = Literal["presence", "count", "position", "attribute", "action", "statement"]
-"""Those that boxes can settle come first."""
+Kind = Literal["presence", "count", "position", "attribute", "action", "statement", "roles"]
+"""The easiest to check come first. "roles" is who does it to whom: the cat chases the dog, and not the reverse."""
 
 _Simple = Exists | Count | Located | Related
-
-# A scene may call a person "man". A desk or a glass is too often not what COCO calls a table or a cup.
-_CATEGORIES = {word: name for name, words in nouns.ALIASES.items() for word in words if word not in ("desk", "glass")}
-_CATEGORIES |= dict.fromkeys(nouns.SYNONYMS["person"], "person")
 
 
 @dataclass(frozen=True)
 class Fact:
-    """A term, and whether it must be true or false of an image."""
+    """A term, and whether it must be true or false of an image.
+
+    Attributes:
+        turned: Whether the term is an action that is false only because it goes the other way.
+    """
 
     term: _Simple | Statement
     holds: bool
+    turned: bool = False
 
     def __hash__(self) -> int:
         return hash((self.text, self.holds))
@@ -37,13 +38,13 @@ class Fact:
                 return "count"
             case Statement():
                 return "statement"
-            case Related(predicate=predicate) if predicate not in CONVERSE:
-                return "action"
+            case Related() if _is_action(self.term):
+                return "roles" if self.turned else "action"
         return "position"
 
     def is_for_boxes(self, classes: frozenset[str]) -> bool:
         """Say whether the boxes of these classes are enough to settle it."""
-        if isinstance(self.term, Statement) or self.kind == "action":
+        if isinstance(self.term, Statement) or self.kind in ("action", "roles"):
             return False
         return all(thing.name in classes and not _is_narrowed(thing) for thing in _things(self.term))
 
@@ -78,7 +79,7 @@ def grounds(claim: Claim, scene: Scene) -> list[Fact]:
         return []
     each = [_of_term(term, scene) for term in claim.terms if term.evaluate(scene) == label]
     if label == Truth.FALSE:
-        return min(each, key=lambda facts: max(get_args(Kind).index(fact.kind) for fact in facts))
+        each = [min(each, key=lambda facts: max(get_args(Kind).index(fact.kind) for fact in facts))]
     return list(dict.fromkeys(fact for facts in each for fact in facts))
 
 
@@ -92,31 +93,42 @@ def _of_term(term: _Simple | Absent | HasAttribute | Statement, scene: Scene) ->
         term = Exists(thing=term.thing.but(attributes={**term.thing.attributes, term.key: term.value}))
     if isinstance(term, Exists):
         return _of_presence(term.thing, holds, scene)
-    needed = [] if isinstance(term, Count) and term.n == 0 else _things(term)
-    things = [_categorised(thing) for thing in _things(term)]
-    whole, bare = _about(term, things), _about(term, [Thing(name=thing.name) for thing in things])
+    things = _things(term)
+    needed = [] if isinstance(term, Count) and term.n == 0 else things
     if not holds:
         for thing in needed:
             if Exists(thing=thing).evaluate(scene) == Truth.FALSE:
                 return _of_presence(thing, False, scene)
         # "No dog is left of a cat" covers the red dogs too. "Not two dogs" says nothing of how many are red.
-        enough = not isinstance(term, Count) and bare.evaluate(_by_category(scene, things)) == Truth.FALSE
-        return [Fact(bare if enough else whole, False)]
+        bare = _about(term, [Thing(name=thing.name) for thing in things])
+        enough = not isinstance(term, Count) and bare.evaluate(scene) == Truth.FALSE
+        turned = isinstance(term, Related) and _about(term, things[::-1]).evaluate(scene) == Truth.TRUE
+        return [Fact(bare if enough else term, False, turned and _is_action(term))]
     present = [fact for thing in needed for fact in _of_presence(thing, True, scene)]
-    names = [entity.name for entity in _by_category(scene, things).entities if entity.clear]
+    names = [entity.name for entity in scene.entities if entity.clear]
     if isinstance(term, Count) or any(_is_narrowed(thing) and names.count(thing.name) > 1 for thing in things):
-        return [*present, Fact(whole, True)]
+        return [*present, Fact(term, True)]
     # If there is a red dog and "the" dog is left of a cat, then a red dog is left of a cat.
     sole = [Thing(name=thing.name, definite=thing.definite or _is_narrowed(thing)) for thing in things]
     return [*present, Fact(_about(term, sole), True)]
 
 
 def _of_presence(thing: Thing, holds: bool, scene: Scene) -> list[Fact]:
-    thing = _categorised(thing).but(definite=False)
-    whole, bare = Exists(thing=thing), Exists(thing=Thing(name=thing.name))
+    whole = thing.but(definite=False)
+    parts = [Thing(name=thing.name), whole]
+    if "colour" in thing.attributes and sum(e.clear and e.name == thing.name for e in scene.entities) == 1:
+        # "What colour is the dog?" is answered far better than "Is there a red dog?", so the colour goes apart.
+        others = {key: value for key, value in thing.attributes.items() if key != "colour"}
+        coloured = Thing(name=thing.name, attributes={"colour": thing.attributes["colour"]}, definite=True)
+        parts[1:] = coloured, whole.but(attributes=others)
     if holds:
-        return list(dict.fromkeys([Fact(bare, True), Fact(whole, True)]))
-    return [Fact(bare if bare.evaluate(_by_category(scene, [thing])) == Truth.FALSE else whole, False)]
+        return [Fact(Exists(thing=part), True) for part in parts]
+    missing = next((part for part in parts if Exists(thing=part).evaluate(scene) == Truth.FALSE), whole)
+    return [Fact(Exists(thing=missing), False)]
+
+
+def _is_action(term: _Simple) -> bool:
+    return isinstance(term, Related) and term.predicate not in CONVERSE
 
 
 def _is_narrowed(thing: Thing) -> bool:
@@ -129,15 +141,3 @@ def _things(term: _Simple) -> list[Thing]:
 
 def _about(term: _Simple, things: list[Thing]) -> _Simple:
     return term.but(subject=things[0], object=things[1]) if isinstance(term, Related) else term.but(thing=things[0])
-
-
-def _categorised(thing: Thing) -> Thing:
-    if thing.name not in _CATEGORIES:
-        return thing
-    return thing.but(name=_CATEGORIES[thing.name], alias=thing.alias or thing.name)
-
-
-def _by_category(scene: Scene, things: list[Thing]) -> Scene:
-    """Return the scene with "man" called "person", and with no more of these things than it lists."""
-    entities = tuple(e.but(name=_CATEGORIES[e.name]) if e.name in _CATEGORIES else e for e in scene.entities)
-    return scene.but(entities=entities, complete=frozenset(thing.name for thing in things))

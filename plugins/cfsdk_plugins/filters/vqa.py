@@ -6,26 +6,30 @@ from typing import Literal, Self
 
 from pydantic import Field, model_validator
 
-from cfsdk import Count, Statement, Truth
-from cfsdk_plugins.domain import nouns
+from cfsdk import Count, Exists, Related, Statement, Truth
+from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.filters.checking import Checking, CheckingOptions, Finding
 from cfsdk_plugins.filters.facts import Fact, Kind
 from cfsdk_plugins.models.options import CheckpointName, CheckpointOptions
 from cfsdk_plugins.models.vlm import Vlm
+from cfsdk_plugins.variators.wording import noun
+
+_COLOUR_WORDS = (*colours.NAMES, "gray")
 
 
 class Vqa(Checking):
-    """Asks a yes-or-no question for each fact that is not the detector's."""
+    """Asks a question for each fact that is not the detector's."""
 
     class Options(CheckingOptions, CheckpointOptions):
         checkpoint: CheckpointName = "HuggingFaceTB/SmolVLM-256M-Instruct"
         """A SmolVLM or Idefics3 checkpoint: a Hugging Face hub id, or a folder."""
-        threshold: float = Field(0.5, ge=0, le=1)
+        threshold: float = Field(0.4, ge=0, le=1)
         """The least probability of "yes" at which a thing is surely so."""
-        doubt: float = Field(0.5, ge=0, le=1)
+        doubt: float = Field(0.4, ge=0, le=1)
         """The least probability of "yes" at which it may be so. Below this the answer is "no"."""
         kinds: tuple[Kind, ...] = ("presence", "attribute", "action", "statement")
-        """The kinds of fact that the model is trusted with. A larger model may deserve `count` and `position` too."""
+        """The kinds of fact that the model is trusted with. The default model is near chance at `count`, `position`
+        and `roles`; a larger one may deserve them."""
         detected: Literal["coco"] | tuple[str, ...] = "coco"
         """The classes whose presence, number and position are left to the filter `detector`. Give `[]` without it."""
         uncheckable: Literal["drop", "keep"] = "drop"
@@ -59,8 +63,21 @@ class Vqa(Checking):
         )
 
     def _look(self, image: bytes, facts: Sequence[Fact]) -> list[Finding]:
-        answers = self._model.yes(image, [question(fact) for fact in facts])
-        return [Finding(self._truth(yes), f'the model gives "yes" {yes:.2f}') for yes in answers]
+        plain, coloured = [f for f in facts if not _colour_of(f)], [f for f in facts if _colour_of(f)]
+        found = {}
+        for fact, yes in zip(plain, self._model.yes(image, list(map(question, plain))), strict=True):
+            found[fact] = Finding(self._truth(yes), f'the model gives "yes" {yes:.2f}')
+        replies = self._model.choose(image, list(map(question, coloured)), _COLOUR_WORDS)
+        for fact, reply in zip(coloured, replies, strict=True):
+            shares = dict(zip(_COLOUR_WORDS, reply, strict=True))
+            shares["grey"] += shares.pop("gray")
+            share, likeliest = shares[_colour_of(fact)], max(shares, key=shares.__getitem__)
+            # Things have more colours than one, so this one is weighed against the average of the others.
+            yes = share / (share + max(1 - share, 0) / (len(shares) - 1))
+            found[fact] = Finding(
+                self._truth(yes), f"the model calls it {likeliest}, and gives this colour {share:.2f}"
+            )
+        return [found[fact] for fact in facts]
 
     def _truth(self, yes: float) -> Truth:
         if yes < self.options.doubt:
@@ -68,9 +85,22 @@ class Vqa(Checking):
         return Truth.TRUE if yes >= self.options.threshold else Truth.UNKNOWN
 
 
+def _colour_of(fact: Fact) -> str:
+    """Return the basic colour that a fact gives to the only thing of a kind, or nothing if it is another fact."""
+    if not isinstance(fact.term, Exists) or not fact.term.thing.definite:
+        return ""
+    colour = fact.term.thing.attributes.get("colour", "")
+    return colour if colour in colours.NAMES else ""
+
+
 def question(fact: Fact) -> str:
     """Word a fact's term as a question. It is the same whichever answer is wanted."""
-    if isinstance(fact.term, Statement):
-        return f'Does this image show "{fact.text}"? Answer yes or no.'
+    match fact.term:
+        case Statement():
+            return f'Does this image show "{fact.text}"? Answer yes or no.'
+        case Exists(thing=thing) if _colour_of(fact):
+            return f"What color is the {noun(thing.but(attributes={}))}? Answer with one word."
+        case Related(subject=subject, predicate=predicate, object=target) if fact.kind != "position":
+            return f"Is the {noun(subject)} {predicate} the {noun(target)}? Answer yes or no."
     verb = "Are" if isinstance(fact.term, Count) and fact.term.n != 1 else "Is"
     return f"{verb} there {fact.text} in the image? Answer yes or no."

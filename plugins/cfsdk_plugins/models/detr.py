@@ -20,8 +20,8 @@ if TYPE_CHECKING:
 _NEVER_ANNOTATED = nouns.words("street sign, hat, shoe, eye glasses, plate, mirror, window, desk, door, blender")
 _OTHER_SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
 _SPELLINGS = {name.replace(" ", ""): name for name in nouns.COCO_NAMES} | _OTHER_SPELLINGS
-_SAME_OBJECT = 0.7  # Boxes of one class whose intersection over union is greater are one object, found twice.
-_PART = 0.85  # A box that has this much of its area inside a surer one of its class may be a part of that one.
+_SAME_OBJECT = 0.7  # Boxes whose intersection over union is greater are one object, found twice.
+_PART = 0.85  # The share of the smaller box that must lie in the other for the two to be nested.
 
 
 class DetrOptions(CheckpointOptions):
@@ -31,9 +31,9 @@ class DetrOptions(CheckpointOptions):
     """A DETR checkpoint: a Hugging Face hub id, or a folder."""
     size: int = Field(512, ge=32)
     """The shorter side at which an image is searched, in pixels. 800 finds smaller things, in thrice the time."""
-    threshold: float = Field(0.9, ge=0, le=1)
+    threshold: float = Field(0.8, ge=0, le=1)
     """The least score at which a thing is surely there."""
-    doubt: float = Field(0.5, ge=0, le=1)
+    doubt: float = Field(0.7, ge=0, le=1)
     """The least score at which a thing may be there. It then stops "there is none" and counts from being known."""
 
     @model_validator(mode="after")
@@ -111,9 +111,16 @@ def entities_of(
         centre, size = boxes[query, :2].astype(float), boxes[query, 2:].astype(float)
         x0, y0, x1, y1 = np.r_[centre - size / 2, centre + size / 2].clip(0, 1).round(5).tolist()
         box = Box(x0=x0, y0=y0, x1=x1, y1=y1)
-        kin = [(box.overlap(e.box), e.box.area) for e in entities if e.name == name and e.box]
-        if box.area > 0 and not any(shared > _SAME_OBJECT * (box.area + area - shared) for shared, area in kin):
-            nested = any(shared > _PART * min(box.area, area) for shared, area in kin)
-            clear = bool(score >= options.threshold) and not nested
+        alike = {name, *nouns.lookalikes(name)}
+        surer = [(entity.name, entity.box) for entity in entities if entity.box and entity.name in alike]
+        twins = {kind for kind, other in surer if _is_same(box, other)}
+        if box.area > 0 and name not in twins:
+            # It may be a part of a surer one of its class, or a couch that was found as a bed as well.
+            nested = any(kind == name and box.overlap(b) > _PART * min(box.area, b.area) for kind, b in surer)
+            clear = bool(score >= options.threshold) and not nested and not twins
             entities.append(Entity(id=str(len(entities)), name=name, box=box, clear=clear))
     return tuple(entities)
+
+
+def _is_same(a: Box, b: Box) -> bool:
+    return a.overlap(b) > _SAME_OBJECT * (a.area + b.area - a.overlap(b))

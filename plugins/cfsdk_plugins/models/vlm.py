@@ -1,9 +1,9 @@
-"""Yes-or-no questions about an image, answered by SmolVLM or another Idefics3 model."""
+"""Questions about an image, answered in one word by SmolVLM or another Idefics3 model."""
 
 import copy
 import hashlib
 import io
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cfsdk import UserError, open_image
@@ -30,15 +30,30 @@ class Vlm(Pretrained):
 
     def yes(self, image: bytes, questions: Sequence[str]) -> list[float]:
         """Return, for each question about an encoded image, the probability of "yes" among "yes" and "no"."""
+
+        def answer(some: list[str]) -> "Tensor":
+            return self._answer(image, some, ("yes", "no"))[:, 0]
+
+        return self._stored("answers", image, questions, answer)
+
+    def choose(self, image: bytes, questions: Sequence[str], words: Sequence[str]) -> list[list[float]]:
+        """Return, for each question, the probability of each word as the reply, among these words."""
+        name = hashlib.sha256(" ".join(words).encode()).hexdigest()[:8]
+        return self._stored(f"choices-{name}", image, questions, lambda some: self._answer(image, some, words))
+
+    def _stored(
+        self, what: str, image: bytes, questions: Sequence[str], answer: Callable[[list[str]], "Tensor"]
+    ) -> list[Any]:
         from cfsdk_plugins.models import activations
 
-        def answer(rows: list[int]) -> "Tensor":
-            return self._answer(image, [questions[row] for row in rows])
-
+        if not questions:
+            return []
         keys = [hashlib.sha256(image).digest() + question.encode() for question in questions]
-        return activations.stored(self._store("answers"), keys, answer, _BATCH).tolist() if keys else []
+        found = activations.stored(self._store(what), keys, lambda rows: answer([questions[r] for r in rows]), _BATCH)
+        return found.tolist()
 
-    def _answer(self, image: bytes, questions: Sequence[str]) -> "Tensor":
+    def _answer(self, image: bytes, questions: Sequence[str], words: Sequence[str]) -> "Tensor":
+        """Return (questions, words) probabilities."""
         import torch
         from torch.nn.utils.rnn import pad_sequence
 
@@ -51,8 +66,7 @@ class Vlm(Pretrained):
         padded = pad_sequence(ids, batch_first=True).to(model.device)
         states = model.model.text_model(input_ids=padded, cache=cache, use_cache=True).last_hidden_state
         logits = model.lm_head(states[range(len(ids)), [len(row) - 1 for row in ids]])
-        yes, no = (logits[:, self._spellings(word)].logsumexp(dim=1) for word in ("yes", "no"))
-        return torch.sigmoid(yes - no)
+        return torch.stack([logits[:, self._spellings(word)].logsumexp(dim=1) for word in words], dim=1).softmax(dim=1)
 
     def _prompt(self, question: str) -> tuple[str, str]:
         """Return the chat up to the image's end, which all questions share, and the rest of it."""

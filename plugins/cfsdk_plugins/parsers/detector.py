@@ -17,7 +17,9 @@ class Detector(Parser):
     """
 
     class Options(Rules.Options, DetrOptions):
-        doubt: float = Field(0.3, ge=0, le=1)
+        threshold: float = Field(0.9, ge=0, le=1)
+        """The least score at which a caption may name a thing."""
+        doubt: float = Field(0.1, ge=0, le=1)
         """The least score at which a thing may be there. It then stops "there is none" and counts from being known."""
         exhaustive: bool = True
         """Take a class that is neither detected nor named in a caption to be absent. If not, few claims are false."""
@@ -44,5 +46,7 @@ class Detector(Parser):
         if image is None:
             raise Skip("no photo: the parser `detector` needs one; use `rules` for a source that has none")
         found = self._model.detect(image)
+        if not found.entities:
+            raise Skip(f"no entities: the detector finds none of its {len(found.complete)} classes in {sample.path}")
         scene = Rules(self.options).parse(sample.but(scene=found), image)
         return scene if self.options.exhaustive else scene.but(complete=frozenset())

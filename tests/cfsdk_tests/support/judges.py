@@ -2,6 +2,7 @@
 
 import string
 
+from cfsdk_plugins.domain import colours
 from cfsdk_plugins.domain.nouns import COCO_NAMES
 from cfsdk_tests.support.checkpoints import LAYERS, _save
 
@@ -52,6 +53,7 @@ def tiny_vlm(folder):
     letters = Tokenizer(models.BPE({piece: id for id, piece in enumerate(pieces)}, merges, unk_token="<unk>"))
     marks = ["<|im_start|>", "<global-img>"]
     tokenizer = PreTrainedTokenizerFast(tokenizer_object=letters, pad_token="<unk>", extra_special_tokens=marks)
+    tokenizer.add_tokens([*colours.NAMES, "gray"])
     images = Idefics3ImageProcessor(size={"longest_edge": 64}, max_image_size={"longest_edge": 32})
     processor = Idefics3Processor(images, tokenizer, image_seq_len=4, chat_template=_CHAT)
     text = {**LAYERS, "model_type": "llama", "vocab_size": len(tokenizer), "initializer_range": 0.2}

@@ -1,0 +1,202 @@
+import json
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pytest
+import torch
+from PIL import Image
+
+from cfsdk import (
+    Caption,
+    Claim,
+    CounterfactualSet,
+    Drawing,
+    Edit,
+    Exists,
+    Member,
+    Pipeline,
+    Renderer,
+    Sample,
+    Skip,
+    Thing,
+    Truth,
+    UserError,
+)
+from cfsdk_plugins.domain.nouns import COCO_NAMES
+from cfsdk_plugins.models.detr import DetrOptions, entities_of
+from cfsdk_plugins.sources.coco import Coco
+from cfsdk_tests.support import judges, photos
+from cfsdk_tests.support.scenes import at, flat, pets, png, scene, there_is
+
+PICTURE = photos.photo([("dog", 20, 30, 150, 120)])
+QUESTIONS = ["Is there a dog?", "Is it red?", "Is there a much longer question than the others?"]
+
+
+def test_shared_image_and_padded_questions_answer_as_the_stock_model_does(create, vlm):
+    from transformers import AutoModelForImageTextToText, AutoProcessor
+
+    model, processor = AutoModelForImageTextToText.from_pretrained(vlm), AutoProcessor.from_pretrained(vlm)
+    ids = processor.tokenizer.convert_tokens_to_ids(["Yes", " Yes", "No", " No"])
+
+    def naive(image, question):
+        chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": question}]}]
+        text = processor.apply_chat_template(chat, add_generation_prompt=True)
+        inputs = processor(text=[text], images=[[image]], do_image_splitting=False, return_tensors="pt")
+        shares = model(**inputs).logits[0, -1].softmax(0)[ids]
+        return (shares[:2].sum() / shares.sum()).item()
+
+    asked, other = create("filter", "vqa", checkpoint=vlm)._model, Image.new("RGB", (40, 30), "blue")
+    answers = asked.yes(png(PICTURE), QUESTIONS[:1]) + asked.yes(png(PICTURE), QUESTIONS[1:])
+    answers += asked.yes(png(other), QUESTIONS)
+    expected = [naive(image, question) for image in (PICTURE, other) for question in QUESTIONS]
+    assert answers == pytest.approx(expected, abs=1e-5)
+    assert np.diff(sorted(expected)).min() > 1e-4
+
+
+def test_detections_are_those_of_the_stock_post_processing(create, detr):
+    from transformers import AutoImageProcessor, AutoModelForObjectDetection
+
+    model, processor = AutoModelForObjectDetection.from_pretrained(detr), AutoImageProcessor.from_pretrained(detr)
+    with torch.no_grad():
+        outputs = model(**processor(PICTURE, size={"shortest_edge": 64, "longest_edge": 106}, return_tensors="pt"))
+    stock = processor.post_process_object_detection(outputs, threshold=0)[0]
+    score, best = stock["scores"].max().item(), stock["scores"].argmax()
+
+    def detect(least):
+        judge = create("filter", "detector", checkpoint=detr, size=64, threshold=least, doubt=least)
+        return judge._model.detect(PICTURE).entities
+
+    found = detect(score - 1e-5)[0]
+    assert found.name == COCO_NAMES[stock["labels"][best]]
+    assert list(found.box.model_dump().values()) == pytest.approx(stock["boxes"][best].clip(0, 1).tolist(), abs=1e-4)
+    assert not detect(score + 1e-5)
+
+
+WHOLE, AGAIN, HEAD, APART = (0.3, 0.5, 0.4, 0.4), (0.31, 0.5, 0.4, 0.4), (0.2, 0.4, 0.1, 0.1), (0.8, 0.5, 0.2, 0.2)
+
+
+@pytest.mark.parametrize(
+    ("queries", "expected"),
+    [
+        ([((0.95, 0, 0), WHOLE), ((0.99, 0, 0), APART)], [("couch", True), ("couch", True)]),
+        ([((0.95, 0, 0), WHOLE), ((0.99, 0, 0), AGAIN)], [("couch", True)]),
+        ([((0.99, 0, 0), WHOLE), ((0.95, 0, 0), HEAD)], [("couch", True), ("couch", False)]),
+        ([((0.99, 0, 0), WHOLE), ((0, 0.95, 0), AGAIN)], [("couch", True), ("bed", False)]),
+        ([((0.99, 0, 0), WHOLE), ((0, 0, 0.95), AGAIN)], [("couch", True), ("dog", True)]),
+        ([((0.55, 0.4, 0.05), WHOLE)], [("couch", False), ("bed", False)]),
+        ([((0.99, 0, 0), (1.2, 0.5, 0.2, 0.2))], []),
+    ],
+)
+def test_each_object_is_sure_at_most_once(queries, expected):
+    scores, boxes = map(np.array, zip(*queries, strict=True))
+    found = entities_of(scores, boxes, {0: "couch", 1: "bed", 2: "dog"}, DetrOptions(threshold=0.9, doubt=0.3))
+    assert [(entity.name, entity.clear) for entity in found] == expected
+
+
+@pytest.mark.parametrize(
+    ("labels", "expected"),
+    [
+        (["N/A", "hat", "door", *(name.replace(" ", "") for name in COCO_NAMES)], set(COCO_NAMES)),
+        (["Hat", "motorbike", "hard_hat"], {"hat", "motorcycle", "hard hat"}),
+    ],
+)
+def test_classes_are_spelt_as_in_coco_and_omit_what_it_never_annotated(create, tmp_path, labels, expected):
+    (tmp_path / "config.json").write_text(json.dumps({"model_type": "detr", "id2label": dict(enumerate(labels))}))
+    assert set(create("filter", "detector", checkpoint=str(tmp_path))._model.classes.values()) == expected
+
+
+def test_other_thresholds_reuse_the_stored_outputs(create, detr, vlm):
+    item = pets([flat("red"), flat("green"), flat("blue")])
+    for name, options in (("detector", {"checkpoint": detr, "size": 64}), ("vqa", {"checkpoint": vlm, "detected": []})):
+        lenient = create("filter", name, members="all", threshold=1, doubt=0, doubtful="keep", **options)
+        strict = create("filter", name, members="all", threshold=1, doubt=1, **options)
+        assert all(verdict.keep for verdict in lenient.judge(item, Path()))
+        assert not all(verdict.keep for verdict in strict.judge(item, Path()))
+        assert ["_loaded" in vars(judge._model) for judge in (lenient, strict)] == [True, False]
+
+
+def test_a_checkpoint_of_another_family_is_refused_before_any_work(create, detr, vlm):
+    for role, name, checkpoint in (("filter", "vqa", detr), ("filter", "detector", vlm), ("parser", "detector", vlm)):
+        with pytest.raises(UserError, match="Set `checkpoint` to a "):
+            create(role, name, checkpoint=checkpoint).check()
+
+
+def test_a_checkpoint_without_its_chat_template_says_so(create, vlm, tmp_path):
+    copy = shutil.copytree(vlm, tmp_path / "copy", ignore=shutil.ignore_patterns("chat_template*"))
+    with pytest.raises(UserError, match="no chat template"):
+        create("filter", "vqa", checkpoint=str(copy))._model.yes(flat("red"), QUESTIONS)
+
+
+class Wishful(Renderer):
+    """Returns the photo for every scene, as a request."""
+
+    operations = ("mirror",)
+
+    def render(self, canvas, scenes, task):
+        return [Drawing(task.sample.open(), each.but(requested=True)) for each in scenes]
+
+
+def test_a_run_keeps_both_filters_scores_and_its_report_counts_them_as_checks(coco, detr, vlm):
+    filters = [
+        {"name": "detector", "checkpoint": detr, **judges.LENIENT_DETECTOR},
+        {"name": "vqa", "checkpoint": vlm, "detected": [], **judges.LENIENT_VQA},
+    ]
+    for out, chosen in (("unchecked", []), ("checked", filters)):
+        run = Pipeline(data=coco, limit=2, renderer=Wishful(), filters=chosen, out=out, progress=False).generate()
+        assert ("as requested, unchecked" in run.report().read_text()) == (not chosen)
+    assert [item.extras["scores"] for item in run.sets()] == [{"detector": [0, 0], "vqa": [0, 0]}] * 2
+
+
+def parsed(create, found, captions=(), **options):
+    parser = create("parser", "detector", **options)
+    parser._model.detect = lambda image: found
+    return parser.parse(Sample(id="1", captions=captions, scene=scene(at("person", 0.5))), PICTURE)
+
+
+def test_the_parser_trusts_the_detector_only_as_far_as_the_captions_agree(create):
+    found = scene(at("dog", 0.2, size=0.3), at("bus", 0.8, size=0.3))
+
+    def truths(*arguments, **options):
+        result = parsed(create, found, *arguments, **options)
+        return [there_is(name).claim.evaluate(result) for name in ("dog", "bus", "cat", "person")]
+
+    assert truths() == [Truth.TRUE, Truth.TRUE, Truth.FALSE, Truth.FALSE]
+    assert truths(("a dog and a cat",)) == [Truth.TRUE, Truth.UNKNOWN, Truth.UNKNOWN, Truth.FALSE]
+    assert truths(exhaustive=False) == [Truth.TRUE, Truth.TRUE, Truth.UNKNOWN, Truth.UNKNOWN]
+
+
+def test_the_parser_says_why_it_has_nothing(create):
+    with pytest.raises(Skip, match="the detector finds none"):
+        parsed(create, scene())
+    with pytest.raises(Skip, match="no photo"):
+        create("parser", "detector").parse(Sample(id="1"), None)
+
+
+@pytest.fixture(scope="module")
+def rider(real_data):
+    """A woman on a red motorcycle, from val2017."""
+    return next(sample for sample in Coco(path=real_data / "coco").read() if sample.id == "394199")
+
+
+def test_published_detr_places_a_real_photos_objects_and_fetches_no_backbone(create, rider, monkeypatch):
+    import timm
+
+    asked, build = [], timm.create_model
+    monkeypatch.setattr(timm, "create_model", lambda *a, **k: asked.append(k["pretrained"]) or build(*a, **k))
+    found = create("parser", "detector").parse(rider.but(captions=()), rider.open())
+    centres = {entity.name: entity.box.centre for entity in found.entities if entity.clear}
+    assert centres == {entity.name: pytest.approx(entity.box.centre, abs=0.05) for entity in rider.scene.entities}
+    assert asked == [False]
+
+
+def test_published_smolvlm_passes_a_real_photo_and_catches_edits_that_it_lacks(create, rider):
+    def passes(name, **attributes):
+        caption = Caption(text=name, claim=Claim.of(Exists(thing=Thing(name=name, attributes=attributes))))
+        asked = scene(at(name, 0.5, attributes=attributes), requested=True)
+        member = Member(rider.path.read_bytes(), asked, Edit(kind="none", operation="none"))
+        return judge.judge(CounterfactualSet("s", "s", "train", (member,), (caption,), ((1,),)), Path())[0].keep
+
+    judge = create("filter", "vqa")
+    assert [passes("motorcycle", colour=colour) for colour in ("red", "blue")] == [True, False]
+    assert [passes(name) for name in ("woman", "lighthouse")] == [True, False]
