@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from cfsdk import Options, PluginRecord, hookimpl
+from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
 from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions
 from cfsdk_plugins.models.options import TransformersOptions
 from cfsdk_plugins.trainers.options import LoraOptions
@@ -33,6 +34,7 @@ _PLUGINS = {
         "stitch": ("renderers.stitch:Stitch", "Blends real cut-outs onto real backgrounds."),
         "retouch": ("renderers.retouch:Retouch", "Mirrors, recolours or erases in the photo itself."),
         "shapes": ("renderers.shapes:Shapes", "Draws coloured shapes."),
+        "block-diffusion": ("renderers.block_diffusion:BlockDiffusion", "SD-XL, SD3 or PixArt, steered box by box."),
         "mix": ("renderers.mix:Mix", "Gives each set to one of several renderers."),
     },
     "filter": {
@@ -64,6 +66,7 @@ _PLUGINS = {
 
 # These plugins import torch, so their options live apart: listing and validating stay quick.
 _OPTIONS: dict[str, type[Options]] = {
+    "block-diffusion": BlockDiffusionOptions,
     "transformers": TransformersOptions,
     "set-aware": SetAwareOptions,
     "contrastive": Options,

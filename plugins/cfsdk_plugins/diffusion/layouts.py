@@ -1,0 +1,41 @@
+"""What a painter is asked to draw."""
+
+from dataclasses import dataclass, field
+
+from PIL import Image
+
+from cfsdk import Box
+
+
+@dataclass(frozen=True)
+class Region:
+    """One entity.
+
+    Attributes:
+        box: Where it goes.
+        text: Its local text.
+        reference: A picture of it alone, in RGB.
+        seed: Fresh noise for its box, if it is to come out otherwise than in the other members.
+    """
+
+    box: Box
+    text: str
+    reference: Image.Image | None = field(default=None, hash=False)
+    seed: int | None = None
+
+
+@dataclass(frozen=True)
+class Layout:
+    """One image.
+
+    Attributes:
+        text: The global text.
+        seed: Of its noise.
+        setting: The text for all that is outside the regions.
+        regions: Its entities. Without any, the stock pipeline draws the global text.
+    """
+
+    text: str
+    seed: int
+    setting: str = ""
+    regions: tuple[Region, ...] = ()

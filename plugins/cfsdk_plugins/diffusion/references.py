@@ -1,0 +1,67 @@
+"""A picture of each entity on its own: generated and cached, or cut from a photo."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from pathlib import Path
+
+import numpy as np
+from PIL import Image
+
+from cfsdk import Entity, atomic_path, open_image
+from cfsdk_plugins.diffusion.layouts import Layout
+from cfsdk_plugins.diffusion.painter import Painter
+from cfsdk_plugins.renderers.bank import Bank, Cutout
+from cfsdk_plugins.renderers.pixels import recoloured
+
+_KEPT_SIDE = 512  # A reference is shrunk to its box, or to an image encoder's input.
+_PLAIN = (235, 235, 235)
+
+
+def generated(layouts: Sequence[Layout], painter: Painter, cache: Path, recipe: object) -> dict[Layout, Image.Image]:
+    """Return a picture for each layout, and draw those that the cache lacks.
+
+    Args:
+        layouts: A prompt and a seed each.
+        painter: Draws them.
+        cache: The folder of references that runs share.
+        recipe: All else that decides how they come out.
+    """
+    files = {}
+    for layout in layouts:
+        name = hashlib.sha256(json.dumps([recipe, layout.text, layout.seed]).encode()).hexdigest()[:24]
+        files[layout] = cache / name[:2] / f"{name}.jpg"
+    if missing := [layout for layout, file in files.items() if not _is_whole(file)]:
+        for layout, image in zip(missing, painter.paint(missing), strict=True):
+            image.thumbnail((_KEPT_SIDE, _KEPT_SIDE), Image.Resampling.LANCZOS)
+            with atomic_path(files[layout]) as draft:
+                image.save(draft, "JPEG", quality=95, subsampling=0)
+    # New ones are read back too, so that the cache changes no result.
+    return {layout: open_image(file) for layout, file in files.items()}
+
+
+def _is_whole(file: Path) -> bool:
+    try:
+        open_image(file)
+    except OSError:
+        return False
+    return True
+
+
+def cutout_for(entity: Entity, bank: Bank | None) -> Cutout | None:
+    """Return the cut-out that is an entity's look, unless an edit has made the entity something else."""
+    cutout = bank.cutouts.get(entity.look) if bank else None
+    return cutout if cutout and cutout.entity.name == entity.name else None
+
+
+def cut_out(bank: Bank, cutout: Cutout, colour: str | None) -> Image.Image:
+    """Return a cut-out on a plain square, repainted if a colour is given. An image encoder would crop any other."""
+    stored = bank.open(cutout)
+    rgb, alpha = stored.convert("RGB"), stored.getchannel("A")
+    if colour:
+        old = cutout.entity.attributes["colour"]
+        rgb = Image.fromarray(recoloured(np.asarray(rgb), np.asarray(alpha) > 0, old, colour))
+    side = round(max(rgb.size) * 1.05)
+    plain = Image.new("RGB", (side, side), _PLAIN)
+    plain.paste(rgb, ((side - rgb.width) // 2, (side - rgb.height) // 2), alpha)
+    return plain
