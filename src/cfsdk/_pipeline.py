@@ -223,18 +223,29 @@ class Pipeline:
                 self._reset("sets")
             folder.store_sets(files)
             folder.store_drops(drops)
-            splits = Counter(item.split for item in read_sets(self.out))
             folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records), usage=usage)
-            self._progress.note(
-                f"sets: {splits['train']} to train on and {splits['heldout']} held out, "
-                f"from {len(generation.records)} source images"
-            )
+            self._note_sets()
         elif "sets" not in folder.manifest["steps"]:
             folder.store_drops(drops)
         for name, counts in usage.items():
             self._progress.note(f"used in {name}: {', '.join(f'{n:,} {what}' for what, n in sorted(counts.items()))}")
         for example, times in count_drops(drops):
             self._progress.note(f"dropped in {example.stage}: {times} x {example.reason.partition(':')[0]}")
+
+    def _note_sets(self) -> None:
+        splits, unchecked = Counter[str](), 0
+        for item in read_sets(self.out):
+            splits[item.split] += 1
+            unchecked += len(item.unchecked)
+        self._progress.note(
+            f"sets: {splits['train']} to train on and {splits['heldout']} held out, "
+            f"from {len(self._generation.records)} source images"
+        )
+        if unchecked:
+            self._progress.note(
+                f"warning: {unchecked} generated images are unchecked, so their captions may be false. "
+                "List filters that check them, such as detector and vqa."
+            )
 
     def _give_up(self, drops: list[Dropped]) -> None:
         reasons = "".join(f"\n  {n} like this ({d.stage}, id {d.id}): {d.reason}" for d, n in count_drops(drops)[:4])

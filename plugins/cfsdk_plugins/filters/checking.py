@@ -86,11 +86,13 @@ class Checking(Filter):
                 faults = {at: why for at, f in at_stake(index) if f in seen and (why := self._fault(f, seen[f]))}
                 objections.add(index, faults)
         objections.settle()
+        scores = {index: _score({fact for _, fact in at_stake(index)}, seen) for index, seen in found.items()}
         return [
             Verdict(
                 keep=index not in objections.dropped,
-                score=_score({fact for _, fact in at_stake(index)}, found[index]) if index in found else None,
+                score=scores.get(index),
                 reason=objections.dropped.get(index, ""),
+                checked=scores.get(index) is not None,
             )
             for index in range(len(item.members))
         ]

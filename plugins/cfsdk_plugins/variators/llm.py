@@ -12,7 +12,6 @@ from pydantic import Field
 
 from cfsdk import Canvas, Plugin, Sample, Skip, UserError, Variant, Variator, VariatorOptions
 from cfsdk_plugins.llm.changes import attribute_changes, position_changes, relation_changes
-from cfsdk_plugins.llm.options import OpenAIOptions
 from cfsdk_plugins.parsers.llm import LlmParser
 from cfsdk_plugins.variators.wording import shuffled
 
@@ -28,8 +27,6 @@ class Llm(Variator):
     """
 
     class Options(VariatorOptions):
-        incidental = tuple(f"llm.{name}" for name in OpenAIOptions.incidental)
-
         llm: str | dict[str, Any] | None = None
         """`openai` or `local-llm`, with that parser's options. By default it is the run's own parser."""
         dimensions: tuple[Dimension, ...] = Field(("attribute", "position", "relation"), min_length=1)

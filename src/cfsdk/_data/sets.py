@@ -86,6 +86,12 @@ class CounterfactualSet:
         return [(self.captions.index(p.before), self.captions.index(p.after)) for p in self.members[member].pairs]
 
     @property
+    def unchecked(self) -> list[int]:
+        """The members whose scene is only a request, and whose labels no filter has compared with the pixels."""
+        requested = [index for index, member in enumerate(self.members) if member.scene.requested]
+        return list(self.extras.get("unchecked", requested))
+
+    @property
     def sources(self) -> tuple[Credit, ...]:
         """Every photo that was used, once."""
         return tuple({credit.id: credit for member in self.members for credit in member.sources}.values())

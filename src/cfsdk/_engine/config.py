@@ -1,6 +1,6 @@
 """A run's config: validated whole, before any plugin is built."""
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -42,16 +42,13 @@ class Choice(BaseModel):
     options: SerializeAsAny[BaseModel]
     origin: Any
     attributes: str | None = None
+    incidental: tuple[str, ...] = ()
+    """The dotted names of the options that do not change its results."""
 
     @model_serializer
     def _flat(self) -> dict[str, Any]:
         own = {"attributes": self.attributes} if self.attributes else {}
         return {"name": self.name, **self.options.model_dump(mode="json"), **own}
-
-    @property
-    def incidental(self) -> tuple[str, ...]:
-        """The dotted names of the options that do not change its results."""
-        return getattr(self.options, "incidental", ())
 
 
 class Config(BaseModel):
@@ -107,7 +104,8 @@ def choose(registry: Registry, role: str, given: Any) -> Choice:
             raise UserError(f"{type(given).__name__}.__init__ must call super().__init__().")
         # Settings that an object keeps outside its options are stored as a hash, as they may be secret.
         attributes = attributes_digest({k: v for k, v in vars(given).items() if k not in ("options", "context")})
-        return Choice(name=registry.name_of(given), options=given.options, origin=given, attributes=attributes)
+        name, incidental = registry.name_of(given), _incidental(registry, given.options)
+        return Choice(name=name, options=given.options, origin=given, attributes=attributes, incidental=incidental)
     values = {"name": given} if isinstance(given, str) else given
     if not isinstance(values, Mapping) or not isinstance(values.get("name"), str):
         raise UserError(f"give a {role}'s name, or a mapping with `name` and its options (got {given!r:.80}).")
@@ -116,7 +114,21 @@ def choose(registry: Registry, role: str, given: Any) -> Choice:
         options = validate(options_of(record), {key: value for key, value in values.items() if key != "name"})
     except UserError as error:
         raise UserError(f"{record.name}: {error}") from None
-    return Choice(name=record.name, options=options, origin=record)
+    return Choice(name=record.name, options=options, origin=record, incidental=_incidental(registry, options))
+
+
+def _incidental(registry: Registry, options: BaseModel) -> tuple[str, ...]:
+    """Return a plugin's incidental options, and those of any plugins that its options configure."""
+
+    def nested(value: Any, path: str) -> Iterator[str]:
+        if isinstance(value, Mapping):
+            for record in (record for record in registry.records.values() if record.name == value.get("name")):
+                yield from (f"{path}{name}" for name in getattr(options_of(record), "incidental", ()))
+        for key, item in value.items() if isinstance(value, Mapping) else enumerate(value):
+            if isinstance(item, Mapping | list):
+                yield from nested(item, f"{path}{key}.")
+
+    return (*getattr(options, "incidental", ()), *nested(options.model_dump(mode="json"), ""))
 
 
 def load_config(

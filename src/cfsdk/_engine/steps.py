@@ -110,4 +110,5 @@ def sift(item: CounterfactualSet, name: str, judge: Filter, prepared: Path, repo
             report(f"{verdict.reason or 'rejected:'} (the {member.edit.kind} member of set {item.set_id})")
     scores = {**item.extras.get("scores", {}), name: [verdict.score for verdict in verdicts]}
     scores = {key: [values[index] for index in kept] for key, values in scores.items()}
-    return replace(item.keep(kept), extras={**item.extras, "scores": scores})
+    unchecked = [place for place, index in enumerate(kept) if index in item.unchecked and not verdicts[index].checked]
+    return replace(item.keep(kept), extras={**item.extras, "scores": scores, "unchecked": unchecked})

@@ -1,17 +1,20 @@
-# The edits, loss and training settings of arXiv 2507.04699, with rule-based parsing and stitching.
+# The generator, loss and training settings of arXiv 2507.04699. It needs OPENAI_API_KEY and a GPU.
 seed: 0
 data: {name: coco}
 sets: {size: 10, rewordings: 0, heldout: 0.2}
-parser: rules
+parser: {name: openai, model: gpt-4o}
 variators:
   - {name: add, share: 0.25}
   - {name: remove, share: 0.25}
   - {name: attribute, share: 0.25}
   - {name: regenerate, share: 0.25}
-  - {name: position, share: 0, reserve: 1}
-  - {name: relation, share: 0, reserve: 1}
-renderer: {name: stitch, backgrounds: [empty], partner: true}
-filters: [duplicates, {name: clip, text: caption}]
+  - {name: llm, share: 0, reserve: 3, max_questions: 4}
+renderer:
+  name: mix
+  renderers:
+    - {name: block-diffusion, checkpoint: stabilityai/stable-diffusion-xl-base-1.0}
+    - {name: stitch, backgrounds: [empty], partner: true}
+filters: [duplicates, {name: clip, text: caption}, detector, vqa]
 model: {name: transformers, checkpoint: openai/clip-vit-base-patch32}
 loss: set-aware
 trainer:

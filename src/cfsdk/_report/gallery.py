@@ -12,7 +12,6 @@ from cfsdk._data.sets import CounterfactualSet
 
 _MOST_SETS = 40
 _THUMBNAIL = (288, 288)
-_CHECKING_FILTERS = ("detector", "vqa")  # Other filters' scores say nothing of whether a claim holds.
 
 
 class Gallery:
@@ -51,18 +50,13 @@ def _card(item: CounterfactualSet) -> dict[str, Any]:
             {
                 "image": _thumbnail(member.image),
                 "edit": member.edit,
-                "requested": member.scene.requested and not _was_checked(item, index),
+                "requested": index in item.unchecked,
                 "text": item.captions[index].text,
                 "caption": after if index else before,
                 "before": before if index else None,
             }
         )
     return {"set": item, "members": members}
-
-
-def _was_checked(item: CounterfactualSet, member: int) -> bool:
-    scores = item.extras.get("scores", {})
-    return any(scores[name][member] is not None for name in _CHECKING_FILTERS if name in scores)
 
 
 def _thumbnail(encoded: bytes) -> str:

@@ -129,11 +129,19 @@ class Renderer(Plugin, ABC):
 
 @dataclass(frozen=True)
 class Verdict:
-    """A filter's judgement of one member. Write the reason for a drop as for `Skip`."""
+    """A filter's judgement of one member.
+
+    Attributes:
+        keep: Whether it stays.
+        score: Stored with the set.
+        reason: Why it is dropped, written as for `Skip`.
+        checked: Whether its labels were compared with its pixels, as those of a `requested` scene should be.
+    """
 
     keep: bool
     score: float | None = None
     reason: str = ""
+    checked: bool = False
 
 
 class Filter(Plugin, ABC):

@@ -176,7 +176,8 @@ def test_on_a_gpu_offloading_changes_nothing_and_half_precision_little(renderer,
 def test_running_out_of_memory_gives_advice_and_the_run_resumes_with_it(saved, monkeypatch, error, advice):
     def pipeline(batch_size):
         renderer = {"name": "block-diffusion", **saved("pixart"), "steps": 2, "batch_size": batch_size}
-        return Pipeline(limit=1, out="run", renderer=renderer, filters=[], progress=False)
+        mixed = {"name": "mix", "renderers": [renderer]}  # As the paper preset has it.
+        return Pipeline(limit=1, out="run", renderer=mixed, filters=[], progress=False)
 
     def cramped(self, layouts, texts, draw=Painter._draw):
         if len(layouts) > 1:

@@ -78,7 +78,11 @@ def test_edits_follow_their_shares_and_reserves():
 
 def test_the_papers_four_operations_get_about_a_quarter_each_on_real_photos(real_data):
     # Adding and replacing need cut-outs of a third kind, which a smaller sample may lack.
-    run = Pipeline(preset="paper", data=real_data / "coco", limit=100, filters=[], progress=False).generate()
+    offline = {"parser": "rules", "renderer": {"name": "stitch", "backgrounds": ["empty"], "partner": True}}
+    four = [v for v in Pipeline(preset="paper", data=real_data / "coco").config["variators"] if v["share"]]
+    variators = [*four, *({"name": name, "share": 0, "reserve": 1} for name in ("position", "relation"))]
+    sections = {**offline, "variators": variators, "filters": [], "progress": False}
+    run = Pipeline(preset="paper", data=real_data / "coco", limit=100, **sections).generate()
     kinds = Counter(member.edit.kind for item in run.sets() for member in item.members)
     four = [kinds[kind] for kind in ("add", "remove", "attribute", "regenerate")]
     assert np.array(four) / sum(four) == pytest.approx([0.25] * 4, abs=0.07)

@@ -137,13 +137,14 @@ class Wishful(Renderer):
         return [Drawing(task.sample.open(), each.but(requested=True)) for each in scenes]
 
 
-def test_a_run_keeps_both_filters_scores_and_its_report_counts_them_as_checks(coco, detr, vlm):
+def test_a_run_keeps_both_filters_scores_and_its_report_counts_them_as_checks(coco, detr, vlm, capsys):
     filters = [
         {"name": "detector", "checkpoint": detr, **judges.LENIENT_DETECTOR},
         {"name": "vqa", "checkpoint": vlm, "detected": [], **judges.LENIENT_VQA},
     ]
     for out, chosen in (("unchecked", []), ("checked", filters)):
-        run = Pipeline(data=coco, limit=2, renderer=Wishful(), filters=chosen, out=out, progress=False).generate()
+        run = Pipeline(data=coco, limit=2, renderer=Wishful(), filters=chosen, out=out).generate()
+        assert ("4 generated images are unchecked" in capsys.readouterr().err) == (not chosen)
         assert ("as requested, unchecked" in run.report().read_text()) == (not chosen)
     assert [item.extras["scores"] for item in run.sets()] == [{"detector": [0, 0], "vqa": [0, 0]}] * 2
 

@@ -4,6 +4,7 @@ import io
 from dataclasses import replace
 from pathlib import Path
 from random import Random
+from types import SimpleNamespace
 
 import pytest
 
@@ -21,10 +22,10 @@ from cfsdk import (
     Skip,
     Thing,
     UserError,
+    Verdict,
     open_image,
 )
 from cfsdk._engine.steps import sift
-from cfsdk._report.gallery import Gallery
 from cfsdk_tests.support.scenes import NAMES, at, flat, scene, there_is
 
 DOG, CAT, BUS = at("dog", 0.2), at("cat", 0.8), at("bus", 0.5)
@@ -223,8 +224,12 @@ def test_doubt_may_not_exceed_the_threshold(create, name):
         create("filter", name, threshold=0.2, doubt=0.4)
 
 
-def test_the_report_calls_a_member_unchecked_until_a_checking_filter_has_judged_it():
-    scores = {"clip": [0.1, 0.1, 0.1], "detector": [1.0, None, None], "vqa": [None, 0.5, None]}
-    gallery = Gallery()
-    gallery.consider(replace(adding(CAT, BUS), extras={"scores": scores}))
-    assert [member["requested"] for member in gallery.cards()[0]["members"]] == [False, False, True]
+def test_a_member_is_unchecked_until_any_filter_has_checked_it():
+    def sifted(item, *verdicts):
+        return sift(item, "any", SimpleNamespace(judge=lambda *_: verdicts), None, lambda _: None)
+
+    item, passed, checked = adding(CAT, BUS), Verdict(True, 0.5), Verdict(True, checked=True)
+    assert item.unchecked == sifted(item, passed, passed, passed).unchecked == [0, 1, 2]
+    assert (item := sifted(item, checked, passed, passed)).unchecked == [1, 2]
+    assert (item := sifted(item, passed, Verdict(False), passed)).unchecked == [1]
+    assert sifted(item, passed, checked).unchecked == []
