@@ -9,6 +9,9 @@ nav:
   - Use your photos: photos.md
   - Write a plugin: extending.md
   - Sets and labels: sets.md
+  - Parse with an LLM: llm.md
+  - Generate with diffusion: diffusion.md
+  - Check what was drawn: checking.md
   - Training and scoring: training.md
   - Results: results.md
   - Limits: limits.md

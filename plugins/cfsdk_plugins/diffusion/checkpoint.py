@@ -115,11 +115,12 @@ class PipelineCheckpoint:
             return self._files.root
         from diffusers import DiffusionPipeline
 
+        revision = self.version
         with asking_the_hub(self.name):
             # It picks one set of weights from the several that these repositories hold.
             folder = DiffusionPipeline.download(
                 self.name,
-                revision=self.version,
+                revision=revision,
                 variant=self._options.variant,
                 use_safetensors=None if self._options.allow_pickle else True,
                 use_onnx=False,
