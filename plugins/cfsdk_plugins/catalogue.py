@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cfsdk import Options, PluginRecord, hookimpl
 from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
 from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions
-from cfsdk_plugins.models.options import TransformersOptions
+from cfsdk_plugins.models.options import OpenClipOptions, TransformersOptions
 from cfsdk_plugins.trainers.options import LoraOptions
 
 _PLUGINS = {
@@ -45,6 +45,7 @@ _PLUGINS = {
     },
     "model": {
         "transformers": ("models.dual_encoder:DualEncoder", "A CLIP or SigLIP checkpoint of transformers."),
+        "open-clip": ("models.openclip.model:OpenClip", "An open_clip model, by name and tag, hub id or file."),
     },
     "loss": {
         "set-aware": ("losses.set_aware:SetAware", "The paper's: within sets, across sets and against shuffles."),
@@ -68,6 +69,7 @@ _PLUGINS = {
 _OPTIONS: dict[str, type[Options]] = {
     "block-diffusion": BlockDiffusionOptions,
     "transformers": TransformersOptions,
+    "open-clip": OpenClipOptions,
     "set-aware": SetAwareOptions,
     "contrastive": Options,
     "sigmoid": Options,

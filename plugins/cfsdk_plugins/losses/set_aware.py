@@ -61,8 +61,7 @@ class SetAware(Loss):
     def _shuffles(self, batch: Batch) -> list[tuple[Sequence[int], Sequence[int | str]]]:
         requests: list[tuple[Sequence[int], Sequence[int | str]]] = []
         for item, images, captions in zip(batch.sets, batch.images, batch.captions, strict=True):
-            for index, labels in enumerate(item.labels):
-                maybe_true = {c.text for c, label in zip(item.captions, labels, strict=True) if label != -1}
-                if (shuffled := shuffle_words(item.captions[index].text)) and shuffled not in maybe_true:
-                    requests.append(([images[index]], [captions[index], shuffled]))
+            for index, image in enumerate(images):
+                if (shuffled := shuffle_words(item.captions[index].text)) and not batch.may_be_true(image, shuffled):
+                    requests.append(([image], [captions[index], shuffled]))
         return requests

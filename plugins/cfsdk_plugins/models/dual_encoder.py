@@ -1,65 +1,45 @@
 """CLIP and SigLIP through transformers."""
 
-import hashlib
-import json
-from collections.abc import Callable, Sequence
-from functools import cache, cached_property
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
 from pathlib import Path
-from typing import Literal
 
 import torch
 from torch import Tensor
 
-from cfsdk import Adaptation, Model, UserError
-from cfsdk_plugins.models import activations
-from cfsdk_plugins.models.checkpoint import Checkpoint
-from cfsdk_plugins.models.network import Network, quietly
+from cfsdk import Adaptation, UserError
+from cfsdk_plugins.models.adaptable import Adaptable, Side
+from cfsdk_plugins.models.network import Network
 from cfsdk_plugins.models.options import TransformersOptions
 
-ADAPTER_VERSION = 1
-_NOTES = "cfsdk.json"
 
-Side = Literal["vision", "text"]
-
-
-class DualEncoder(Model):
+class DualEncoder(Adaptable):
     """A model with one vector for each image and text. What lies below the adapter is computed once, and stored."""
 
     Options = TransformersOptions
     options: TransformersOptions
 
-    _adaptation: Adaptation | None = None
-
-    @cached_property
-    def _checkpoint(self) -> Checkpoint:
-        return Checkpoint(self.options.checkpoint, self.options.revision, self.options.allow_pickle)
+    _model_types = ("clip", "siglip")
+    _frozen_code = ("network.py", "towers.py")
 
     @cached_property
     def _network(self) -> Network:
         return Network(self._checkpoint, self.context.device)
 
-    def check(self) -> None:
+    def _inspect(self) -> dict[Side, int]:
         config, name = self._checkpoint.config, self.options.checkpoint
-        if config.get("model_type") not in ("clip", "siglip"):
-            raise UserError(f'{name} is a "{config.get("model_type")}" model. Choose a CLIP or SigLIP checkpoint.')
+        if config.get("model_type") not in self._model_types:
+            raise UserError(
+                f'{name} is a "{config.get("model_type")}" model. Choose a CLIP or SigLIP checkpoint, or set '
+                "model.name to another model; `cfsdk plugins` lists them."
+            )
         self._checkpoint.is_pickled  # noqa: B018 - raises if there are no usable weights.
-        for side in ("vision", "text"):
-            layers = getattr(self._adaptation, side, None)
-            depth = config.get(f"{side}_config", {}).get("num_hidden_layers", 12)
-            if isinstance(layers, int) and layers > depth:
-                raise UserError(f"{name} has {depth} {side} layers, not {layers}. Lower trainer.{side}_layers.")
+        vision, text = (config.get(f"{side}_config", {}).get("num_hidden_layers", 12) for side in ("vision", "text"))
+        return {"vision": vision, "text": text}
 
-    def fetch(self) -> None:
-        self._network  # noqa: B018 - loading is the only sure test of the files.
-
-    def fingerprint(self) -> str:
-        return self._checkpoint.version
-
-    def unload(self) -> None:
-        vars(self).pop("_network", None)
-
-    def expect(self, adaptation: Adaptation) -> None:
-        self._adaptation = adaptation
+    def read(self, text: str) -> tuple[Hashable, bool]:
+        (ids,), _ = self._network.tokens([text])
+        return ids.numpy().tobytes(), len(self._network.processor.tokenizer.encode(text, verbose=False)) > len(ids)
 
     def encode_images(self, images: Sequence[bytes], whole: bool) -> Tensor:
         network = self._network
@@ -84,17 +64,10 @@ class DualEncoder(Model):
         cut, positions = tower.frozen_steps(getattr(self._adaptation, side, None)), positions.to(device)
 
         def frozen(rows: list[int]) -> Tensor:
-            # Always in float32, so that what is stored does not depend on who asked first.
-            with torch.no_grad(), torch.autocast(torch.device(device).type, enabled=False):
-                states: Tensor = tower.run(inputs(rows).to(device), positions[rows], stop=cut)
+            states: Tensor = tower.run(inputs(rows).to(device), positions[rows], stop=cut)
             return states
 
-        if cut:
-            name = hashlib.sha256(f"{self.fingerprint()} {_code_version()} {how}".encode()).hexdigest()[:20]
-            folder = self.context.cache / "activations" / f"{name}-{side}-{cut}"
-            states = activations.stored(folder, keys, frozen, self.options.batch_size)
-        else:
-            states = inputs(list(range(len(keys))))
+        states = self._stored(f"{side}-{cut}", how, keys, frozen) if cut else inputs(list(range(len(keys))))
         features: Tensor = tower.run(states.to(device), positions, start=cut)
         return features
 
@@ -104,66 +77,12 @@ class DualEncoder(Model):
         return scale
 
     @property
-    def bias(self) -> Tensor:
-        return self._network.bias
-
-    @property
     def has_bias(self) -> bool:
         return not self._network.is_clip
 
-    def add_adapter(self, adaptation: Adaptation) -> dict[str, Tensor]:
-        from peft import LoraConfig, get_peft_model
+    def _targets(self, adaptation: Adaptation) -> list[str]:
+        return self._network.vision.targets(adaptation.vision) + self._network.text.targets(adaptation.text)
 
-        network, self._adaptation = self._network, adaptation
-        targets = network.vision.targets(adaptation.vision) + network.text.targets(adaptation.text)
-        config = LoraConfig(r=adaptation.rank, lora_alpha=adaptation.alpha, target_modules=targets)
-        network.adapted = get_peft_model(network.model, config)
-        config.base_model_name_or_path = self.options.checkpoint
-        return {name: weight for name, weight in network.model.named_parameters() if "lora_" in name}
-
-    def save_adapter(self, folder: Path) -> None:
-        if self._adaptation is None or self._network.adapted is None:
-            raise RuntimeError("there is no adapter to save")
-        self._network.adapted.save_pretrained(folder, save_embedding_layers=False)
-        (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank model card.
-        notes = {"base": self.fingerprint(), "bias": self.bias.item(), "adaptation": self._adaptation.model_dump()}
-        (folder / _NOTES).write_text(json.dumps({"version": ADAPTER_VERSION, **notes}, indent=2))
-
-    def load_adapter(self, folder: Path) -> None:
-        from peft import PeftModel
-        from safetensors import SafetensorError, safe_open
-
-        try:
-            notes = json.loads((folder / _NOTES).read_bytes())
-            json.loads((folder / "adapter_config.json").read_bytes())
-            safe_open(folder / "adapter_model.safetensors", "pt")  # Without it PEFT would try a pickle, then the hub.
-        except (OSError, ValueError, SafetensorError) as error:
-            raise UserError(f"{folder} is damaged ({error}). Delete it and repeat the command that made it.") from None
-        if notes["version"] > ADAPTER_VERSION:
-            raise UserError(f"{folder} was made by a newer cfsdk (format {notes['version']}). Upgrade cfsdk.")
-        if notes["base"] != self.fingerprint():
-            if self._checkpoint.is_local:
-                raise UserError(
-                    f"{self.options.checkpoint} is not the weights that {folder} was trained on. Use those."
-                )
-            self._checkpoint = Checkpoint(self.options.checkpoint, notes["base"], self.options.allow_pickle)
-            self.unload()
-        network, self._adaptation = self._network, Adaptation(**notes["adaptation"])
-        network.adapted = PeftModel.from_pretrained(network.model, str(folder), torch_device=self.context.device)
-        network.bias.data.fill_(notes["bias"])
-
-    def export(self, folder: Path, format: str | None = None) -> None:
-        if format not in (None, "transformers"):
-            raise UserError(f'this model has no export format "{format}". It has "transformers".')
-        network = self._network
-        self.unload()  # Merging uses the network up.
-        with quietly():
-            (network.adapted.merge_and_unload() if network.adapted else network.model).save_pretrained(folder)
-            network.processor.save_pretrained(folder)
-
-
-@cache
-def _code_version() -> str:
-    """Hash the code that decides stored activations."""
-    folder = Path(__file__).parent
-    return hashlib.sha256(b"".join((folder / name).read_bytes() for name in ("network.py", "towers.py"))).hexdigest()
+    def _write(self, folder: Path) -> None:
+        self._network.model.save_pretrained(folder)
+        self._network.processor.save_pretrained(folder)

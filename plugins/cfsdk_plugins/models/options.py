@@ -33,3 +33,12 @@ class TransformersOptions(CheckpointOptions):
     """A Hugging Face hub id, or a folder."""
     batch_size: int = Field(16, ge=1)
     """How many images or texts go through the frozen layers at once."""
+
+
+class OpenClipOptions(CheckpointOptions):
+    checkpoint: CheckpointName = "ViT-B-32:laion2b_s34b_b79k"
+    """ARCHITECTURE:TAG as open_clip lists them, a hub id, a folder with `open_clip_config.json`, or a weights file."""
+    architecture: str | None = None
+    """The architecture of a weights file, such as `ViT-B-32` or `ViT-B-32-quickgelu`."""
+    batch_size: int = Field(16, ge=1)
+    """How many images or texts go through the frozen layers at once."""

@@ -46,29 +46,10 @@ class Pretrained:
     @cached_property
     def _loaded(self) -> tuple[Any, Any]:
         """The model and its processor."""
-        import torch
-        import transformers
+        from cfsdk_plugins.models.loading import load_model, load_processor
 
-        from cfsdk_plugins.models.network import quietly
-
-        folder, name = self.checkpoint.folder, self.checkpoint.name
-        safe = not self.checkpoint.is_pickled
-        try:
-            with quietly():
-                model, found = getattr(transformers, self.auto_class).from_pretrained(
-                    folder, dtype=torch.float32, use_safetensors=safe, trust_remote_code=False, output_loading_info=True
-                )
-                processor = transformers.AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-        except Exception as error:  # A damaged file raises whatever its parser does.
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise UserError(
-                f"{name} cannot be loaded ({cause}). Download or save the checkpoint again, with its processor."
-            ) from None
-        if missing := sorted(found["missing_keys"]):
-            raise UserError(
-                f"{name} lacks {len(missing)} of its weights, such as {missing[0]}. Use a whole checkpoint."
-            )
-        return model.requires_grad_(False).eval().to(self._context.device), processor
+        model = load_model(self.checkpoint, self.auto_class)
+        return model.to(self._context.device), load_processor(self.checkpoint)
 
     def _store(self, what: str) -> Path:
         """Return the cache folder for one kind of result of these weights."""

@@ -27,6 +27,8 @@ class Lora(Trainer):
             raise UserError("it trains in one process. Start cfsdk without `accelerate launch` or `torchrun`.")
         if self.options.precision == "fp16" and self.context.device == "cpu":
             raise UserError("fp16 needs a GPU. Set trainer.precision to fp32 or bf16.")
+        if self.options.anchor:
+            self.context.model.require("embeddings", "Set trainer.anchor to 0.")
 
     def adaptation(self) -> Adaptation:
         options = self.options

@@ -1,6 +1,6 @@
 """What one training step minimises: the loss, and the pull towards the untuned model."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from functools import cache
 from typing import Any
 
@@ -23,8 +23,14 @@ class Objective:
         self._untuned: dict[bytes | str, Tensor] = {}
         images = list(dict.fromkeys(member.image for item in sets for member in item.members))
         texts = list(dict.fromkeys(caption.text for item in sets for caption in item.captions))
+        self._read = cache(model.read)
+        if cut := sum(self._read(text)[1] for text in texts):
+            context.progress.note(f"train: {cut} of {len(texts)} captions are too long for the model, and are cut")
         self._encode_all("encode images", images, lambda some: model.encode_images(some, True), context)
         self._encode_all("encode captions", texts, model.encode_texts, context)
+
+    def _seen(self, text: str) -> Hashable:
+        return self._read(text)[0]
 
     def _encode_all(self, title: str, inputs: list[Any], encode: Callable[[Any], Tensor], context: Context) -> None:
         """Fill the model's cache of frozen layers, so that the steps that follow take an even time."""
@@ -44,7 +50,7 @@ class Objective:
             answers.append(self._model.score(blocks))
             return [block.float() * self._model.scale for block in answers[-1].blocks]
 
-        value = self._loss.compute(Batch(sets, score, self._model.bias.squeeze()))
+        value = self._loss.compute(Batch(sets, score, self._model.bias.squeeze(), self._seen))
         if not self._anchor:
             return {"loss": value.total, **value.terms}
         drifts = [self._drift(a.images, a.image_features) + self._drift(a.texts, a.text_features) for a in answers]
@@ -64,18 +70,26 @@ class Objective:
 
         CLIP's scaled similarities lie near 25. With a bias of 0, a sigmoid loss would wreck it to bring them down.
         """
+        answers: dict[tuple[Block, ...], list[Tensor]] = {}
 
-        @cache
-        def scores(blocks: tuple[Block, ...]) -> list[Tensor]:
-            with torch.no_grad():
-                return [block.float() * self._model.scale for block in self._model.score(blocks).blocks]
+        def scores(blocks: Sequence[Block]) -> list[Tensor]:
+            if (key := tuple(blocks)) not in answers:
+                with torch.no_grad():
+                    answers[key] = [block.float() * self._model.scale for block in self._model.score(blocks).blocks]
+            return answers[key]
 
-        high = 2 * self._model.scale.item()
+        def slope(at: float) -> float | None:
+            bias = torch.tensor(at, device=self._model.bias.device, requires_grad=True)
+            total = self._loss.compute(Batch(sets, scores, bias, self._seen)).total
+            return torch.autograd.grad(total, bias)[0].item() if total.requires_grad else None
+
+        if slope(0.0) is None:  # This loss has no use for a bias.
+            return
+        # A cosine never exceeds 1, but a log-likelihood may be of any size.
+        sizes = [block.abs().max().item() for blocks in answers.values() for block in blocks]
+        high = 2 * max([self._model.scale.item(), *sizes])
         low = -high
         for _ in range(24):
-            bias = torch.tensor((low + high) / 2, device=self._model.bias.device, requires_grad=True)
-            total = self._loss.compute(Batch(sets, lambda blocks: scores(tuple(blocks)), bias)).total
-            if not total.requires_grad:  # This loss has no use for a bias.
-                return
-            low, high = (low, bias.item()) if torch.autograd.grad(total, bias)[0] > 0 else (bias.item(), high)
+            middle = (low + high) / 2
+            low, high = (low, middle) if (slope(middle) or 0) > 0 else (middle, high)
         self._model.bias.data.fill_((low + high) / 2)

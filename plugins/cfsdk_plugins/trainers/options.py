@@ -15,7 +15,8 @@ class LoraOptions(Options):
     towers: Literal["both", "vision", "text"] = "both"
     """Which towers adapt."""
     vision_layers: NonNegativeInt | Literal["all"] = 0
-    """How many top layers of the vision tower adapt, besides its pooling head or projection."""
+    """How many top layers of the vision tower adapt, besides its pooling head or projection. The manual's page on
+    models says what the layers of each model are."""
     text_layers: NonNegativeInt | Literal["all"] = 1
     """How many top layers of the text tower adapt, besides its projection."""
     epochs: int = Field(10, ge=1)
@@ -33,7 +34,8 @@ class LoraOptions(Options):
     max_grad_norm: float | None = Field(1.0, gt=0)
     """Clip the gradient to this norm."""
     anchor: float = Field(0.0, ge=0)
-    """The weight of 1 - cosine to the untuned embeddings of images and captions, which limits forgetting."""
+    """The weight of 1 - cosine to the untuned embeddings of images and captions, which limits forgetting. It
+    needs a model that has embeddings."""
     labels: Literal["computed", "diagonal"] = "computed"
     """`diagonal` takes caption i as true of image i alone, as the paper does, and ignores further captions."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"

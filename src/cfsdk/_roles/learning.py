@@ -1,16 +1,17 @@
 """The roles that train a model on sets and score it."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, ClassVar, Literal
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cfsdk._data.scene import Value
 from cfsdk._data.sets import CounterfactualSet
+from cfsdk._errors import UserError
 from cfsdk._roles.plugin import Plugin
 from cfsdk._roles.scoring import Batch, Block
 
@@ -54,9 +55,29 @@ class Scores:
 
 
 class Model(Plugin, ABC):
-    """Scores images against texts, takes LoRA, and exports itself. It loads its weights when first used."""
+    """Scores images against texts, takes LoRA, and exports itself. It loads its weights when first used.
+
+    Attributes:
+        abilities: What it can do besides scoring. "embeddings" means that an image's or a text's features are one or
+            more unit vectors, which mean something by themselves.
+    """
 
     role = "model"
+    abilities: ClassVar[tuple[str, ...]] = ("embeddings",)
+
+    @classmethod
+    def recognises(cls, checkpoint: str) -> bool:
+        """Say whether this is a value for its option `checkpoint`, so that `cfsdk eval` can choose the model."""
+        return False
+
+    def require(self, ability: str, cure: str) -> None:
+        """Raise `UserError`, ending with the sentence `cure`, unless the model has an ability. Call it in `check`."""
+        if ability not in self.abilities:
+            raise UserError(f"it needs {ability}, which this model does not give. {cure}")
+
+    def read(self, text: str) -> tuple[Hashable, bool]:
+        """Return what the model sees of a text, such as its token ids, and whether it had to be cut to fit."""
+        return text, False
 
     @abstractmethod
     def encode_images(self, images: Sequence[bytes], whole: bool) -> "Tensor":

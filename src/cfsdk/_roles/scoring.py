@@ -1,6 +1,6 @@
 """How losses and evaluators ask for scores, without knowing how a model computes them."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass, field
 from itertools import accumulate
 from typing import TYPE_CHECKING
@@ -23,11 +23,13 @@ class Block:
         texts: Captions.
         whole: Show the model all of each image, even if its own preprocessing would crop. A set's captions may name
             something at the edge. A published benchmark wants the model's own preprocessing.
+        training: The scores feed a loss. A model may train by one score and judge by another.
     """
 
     images: tuple[bytes, ...] = field(repr=False)
     texts: tuple[str, ...]
     whole: bool = True
+    training: bool = False
 
 
 class Batch:
@@ -43,10 +45,17 @@ class Batch:
     """
 
     def __init__(
-        self, sets: Sequence[CounterfactualSet], score: "Callable[[Sequence[Block]], list[Tensor]]", bias: "Tensor"
+        self,
+        sets: Sequence[CounterfactualSet],
+        score: "Callable[[Sequence[Block]], list[Tensor]]",
+        bias: "Tensor",
+        seen: Callable[[str], Hashable] = str,
     ) -> None:
-        """Make a batch whose blocks are answered by `score`, with scaled similarities."""
-        self.sets, self.bias, self._score = sets, bias, score
+        """Make a batch whose blocks are answered by `score`, with scaled similarities.
+
+        `seen` returns what the model sees of a text. Texts that it cannot tell apart are never made opposites.
+        """
+        self.sets, self.bias, self._score, self._seen = sets, bias, score, seen
         self.images = _ranges([len(item.members) for item in sets])
         self.captions = _ranges([len(item.captions) for item in sets])
         self._members = [(s, i, member) for s, item in enumerate(sets) for i, member in enumerate(item.members)]
@@ -62,6 +71,7 @@ class Batch:
             Block(
                 tuple(self._members[i][2].image for i in images),
                 tuple(j if isinstance(j, str) else self._captions[j][2].text for j in captions),
+                training=True,
             )
             for images, captions in requests
         ]
@@ -71,6 +81,7 @@ class Batch:
         """Return (images, captions) labels: 1 true, -1 false, and 0 for a pair to leave out.
 
         Within a set they are the set's own. Across sets a pair is false, or is left out if the caption may be true.
+        A false caption is also left out if the model cannot tell it from one that may be true, as when both are cut.
         """
         labels = [[self._label(i, j) for j in captions] for i in images]
         return self.bias.new_tensor(labels).reshape(len(images), len(captions))
@@ -80,15 +91,24 @@ class Batch:
         requests = list(zip(self.images, self.captions, strict=True))
         return [(s, self.labels(*request)) for s, request in zip(self.scores(requests), requests, strict=True)]
 
-    def _label(self, image: int, caption: int) -> int:
-        (home, i, member), (other, j, foreign) = self._members[image], self._captions[caption]
+    def may_be_true(self, image: int, text: str) -> bool:
+        """Say whether a text reads like a caption of the image that is not false. Such a text is no negative."""
+        folded, seen = text.casefold(), self._seen(text)
+        return any(own.casefold() == folded or self._seen(own) == seen for own in self._unrefuted(image))
+
+    def _unrefuted(self, image: int) -> list[str]:
+        home, i, _ = self._members[image]
         item = self.sets[home]
-        if home == other:
-            return item.labels[i][j]
-        own = zip(item.captions, item.labels[i], strict=True)
-        if any(label != Truth.FALSE and mine.text.casefold() == foreign.text.casefold() for mine, label in own):
-            return 0
-        return -1 if _refutes(member.scene, foreign) else 0
+        return [c.text for c, label in zip(item.captions, item.labels[i], strict=True) if label != Truth.FALSE]
+
+    def _label(self, image: int, caption: int) -> int:
+        (home, i, member), (other, j, asked) = self._members[image], self._captions[caption]
+        if home != other:
+            return -1 if not self.may_be_true(image, asked.text) and _refutes(member.scene, asked) else 0
+        label, seen = self.sets[home].labels[i][j], self._seen(asked.text)
+        # A set may itself give one text opposite labels, as the paper's diagonal does. That is left to stand.
+        alike = (own != asked.text and self._seen(own) == seen for own in self._unrefuted(image))
+        return 0 if label == Truth.FALSE and any(alike) else label
 
 
 def _refutes(scene: Scene, caption: Caption) -> bool:

@@ -165,3 +165,14 @@ def test_a_shuffle_has_the_same_words_and_is_never_the_caption(words):
     shuffled = shuffle_words(" ".join(words))
     assert shuffled is None or (sorted(shuffled.split()) == sorted(words) and shuffled.split() != words)
     assert shuffle_words("a dog and a cat") not in (None, "a cat and a dog")
+
+
+def test_texts_that_the_model_cannot_tell_apart_are_no_negatives_across_sets_or_as_shuffles():
+    sets = [labelled("a", [[1]], ["red star on top"]), labelled("b", [[1]], ["on top red star"])]
+
+    def terms(seen):
+        batch = Batch(sets, lambda bs: [torch.zeros(len(b.images), len(b.texts)) for b in bs], torch.tensor(0.0), seen)
+        return {name: round(term.item() / 0.693147) for name, term in SetAware().compute(batch).terms.items()}
+
+    assert terms(str) == {"intra": 2, "inter": 2, "neg": 2}
+    assert terms(lambda text: frozenset(text.split())) == {"intra": 2, "inter": 0, "neg": 0}

@@ -1,0 +1,190 @@
+"""What the bundled models share: late loading, stored frozen layers, and a PEFT adapter's life."""
+
+import hashlib
+import json
+from abc import abstractmethod
+from collections.abc import Callable, Sequence
+from functools import cache, cached_property
+from pathlib import Path
+from typing import Any, ClassVar, Literal
+
+import torch
+from torch import Tensor
+
+from cfsdk import Adaptation, Model, UserError
+from cfsdk_plugins.models import activations
+from cfsdk_plugins.models.checkpoint import Checkpoint
+from cfsdk_plugins.models.network import Network, quietly
+
+ADAPTER_VERSION = 1
+_NOTES = "cfsdk.json"
+
+Side = Literal["vision", "text"]
+Layers = int | Literal["all"] | None
+
+
+def top(layers: Layers, depth: int) -> range:
+    """Return the numbers of the layers that adapt."""
+    return range(0 if layers == "all" else depth - (layers or 0), depth)
+
+
+class Weights:
+    """A loaded model.
+
+    Attributes:
+        model: The frozen module that takes the adapter.
+        bias: The offset of a sigmoid loss.
+        adapted: The PEFT wrapper, once an adapter is attached.
+    """
+
+    def __init__(self, model: Any, device: str) -> None:
+        self.model = model.requires_grad_(False).eval().to(device)
+        self.bias = torch.zeros(1, device=device)
+        self.adapted: Any = None
+
+
+class Adaptable(Model):
+    """A model with the options `checkpoint`, `revision`, `allow_pickle` and `batch_size`.
+
+    Attributes:
+        _model_types: The values of `model_type` in a transformers config that it reads.
+        _frozen_code: The files, beside this one, that decide what is stored.
+        _format: The name of its export format.
+    """
+
+    _model_types: ClassVar[tuple[str, ...]] = ()
+    _frozen_code: ClassVar[tuple[str, ...]]
+    _format: ClassVar[str] = "transformers"
+    _adaptation: Adaptation | None = None
+
+    @property
+    @abstractmethod
+    def _network(self) -> Weights | Network:
+        """The weights. Make it a cached property: `unload` forgets it."""
+
+    @abstractmethod
+    def _inspect(self) -> dict[Side, int]:
+        """Refuse unusable files without loading them, and return how many layers of each side can adapt."""
+
+    @abstractmethod
+    def _targets(self, adaptation: Adaptation) -> list[str] | str:
+        """Name the modules that take LoRA, as PEFT does: by the ends of their names, or by a pattern for the whole."""
+
+    @abstractmethod
+    def _write(self, folder: Path) -> None:
+        """Save the network, which has no adapter left, as a plain checkpoint."""
+
+    @classmethod
+    def recognises(cls, checkpoint: str) -> bool:
+        try:
+            name = cls.Options(checkpoint=checkpoint).model_dump()["checkpoint"]
+            return Checkpoint(name, None, False).config.get("model_type") in cls._model_types
+        except (UserError, ValueError):
+            return False
+
+    @cached_property
+    def _checkpoint(self) -> Checkpoint:
+        return Checkpoint(self.options.checkpoint, self.options.revision, self.options.allow_pickle)
+
+    @property
+    def _checkpoints(self) -> list[Checkpoint]:
+        """All that the weights are put together from."""
+        return [self._checkpoint]
+
+    def check(self) -> None:
+        for side, depth in self._inspect().items():
+            layers = getattr(self._adaptation, side, None)
+            if isinstance(layers, int) and layers > depth:
+                has = f"{depth} {side} layers, not {layers}" if depth else f"no {side} layers that can adapt"
+                raise UserError(f"{self.options.checkpoint} has {has}. Lower trainer.{side}_layers to {depth}.")
+
+    def fetch(self) -> None:
+        self._network  # noqa: B018 - loading is the only sure test of the files.
+
+    def fingerprint(self) -> str:
+        return " ".join(checkpoint.version for checkpoint in self._checkpoints)
+
+    def unload(self) -> None:
+        vars(self).pop("_network", None)
+
+    def expect(self, adaptation: Adaptation) -> None:
+        self._adaptation = adaptation
+
+    def _stored(self, what: str, how: str, keys: Sequence[bytes], compute: Callable[[list[int]], Tensor]) -> Tensor:
+        """Return frozen layers' results, a row for each key. `what` and `how` say all that decides them but the key."""
+
+        def frozen(rows: list[int]) -> Tensor:
+            # Always in float32, so that what is stored does not depend on who asked first.
+            with torch.no_grad(), torch.autocast(torch.device(self.context.device).type, enabled=False):
+                return compute(rows)
+
+        name = hashlib.sha256(f"{self.fingerprint()} {_code_version(self._frozen_code)} {how}".encode()).hexdigest()
+        folder = self.context.cache / "activations" / f"{name[:20]}-{what}"
+        return activations.stored(folder, keys, frozen, self.options.batch_size)
+
+    @property
+    def bias(self) -> Tensor:
+        return self._network.bias
+
+    @property
+    def has_bias(self) -> bool:
+        return False
+
+    def add_adapter(self, adaptation: Adaptation) -> dict[str, Tensor]:
+        from peft import LoraConfig, get_peft_model
+
+        network, self._adaptation = self._network, adaptation
+        if not (targets := self._targets(adaptation)):
+            raise UserError(f"no part of {self.options.checkpoint} would adapt. Set trainer.towers to both.")
+        config = LoraConfig(r=adaptation.rank, lora_alpha=adaptation.alpha, target_modules=targets)
+        network.adapted = get_peft_model(network.model, config)
+        config.base_model_name_or_path = self.options.checkpoint
+        return {name: weight for name, weight in network.model.named_parameters() if "lora_" in name}
+
+    def save_adapter(self, folder: Path) -> None:
+        if self._adaptation is None or self._network.adapted is None:
+            raise RuntimeError("there is no adapter to save")
+        self._network.adapted.save_pretrained(folder, save_embedding_layers=False)
+        (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank model card.
+        notes = {"base": self.fingerprint(), "bias": self.bias.item(), "adaptation": self._adaptation.model_dump()}
+        (folder / _NOTES).write_text(json.dumps({"version": ADAPTER_VERSION, **notes}, indent=2))
+
+    def load_adapter(self, folder: Path) -> None:
+        from peft import PeftModel
+        from safetensors import SafetensorError, safe_open
+
+        try:
+            notes = json.loads((folder / _NOTES).read_bytes())
+            json.loads((folder / "adapter_config.json").read_bytes())
+            safe_open(folder / "adapter_model.safetensors", "pt")  # Without it PEFT would try a pickle, then the hub.
+        except (OSError, ValueError, SafetensorError) as error:
+            raise UserError(f"{folder} is damaged ({error}). Delete it and repeat the command that made it.") from None
+        if notes["version"] > ADAPTER_VERSION:
+            raise UserError(f"{folder} was made by a newer cfsdk (format {notes['version']}). Upgrade cfsdk.")
+        for checkpoint, version in zip(self._checkpoints, notes["base"].split(), strict=False):
+            if checkpoint.version != version:
+                if checkpoint.is_local:
+                    raise UserError(f"{checkpoint.name} is not the weights that {folder} was trained on. Use those.")
+                checkpoint.pin(version)
+                self.unload()
+        network, self._adaptation = self._network, Adaptation(**notes["adaptation"])
+        self._targets(self._adaptation)  # A model may have to make the modules that the adapter names.
+        network.adapted = PeftModel.from_pretrained(network.model, str(folder), torch_device=self.context.device)
+        network.bias.data.fill_(notes["bias"])
+
+    def export(self, folder: Path, format: str | None = None) -> None:
+        if format not in (None, self._format):
+            raise UserError(f'this model has no export format "{format}". It has "{self._format}".')
+        try:
+            with quietly():
+                if self._network.adapted:
+                    self._network.adapted.merge_and_unload()
+                folder.mkdir(parents=True, exist_ok=True)
+                self._write(folder)
+        finally:
+            self.unload()  # Merging uses the network up.
+
+
+@cache
+def _code_version(files: tuple[str, ...]) -> str:
+    return hashlib.sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in files)).hexdigest()

@@ -1,0 +1,104 @@
+"""CLIP and SigLIP through open_clip."""
+
+import json
+import re
+from collections.abc import Callable, Hashable, Sequence
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from safetensors.torch import save_file
+from torch import Tensor
+
+from cfsdk import Adaptation
+from cfsdk_plugins.models.adaptable import Adaptable, Side
+from cfsdk_plugins.models.network import quietly
+from cfsdk_plugins.models.openclip.checkpoint import CONFIG, WEIGHTS, OpenClipCheckpoint
+from cfsdk_plugins.models.openclip.network import OpenClipNetwork, build
+from cfsdk_plugins.models.openclip.slices import fuse, targets_in
+from cfsdk_plugins.models.openclip.towers import Tower, towers_of
+from cfsdk_plugins.models.options import OpenClipOptions
+
+
+class OpenClip(Adaptable):
+    """A model with one vector for each image and text. What lies below the adapter is computed once, and stored."""
+
+    Options = OpenClipOptions
+    options: OpenClipOptions
+
+    _frozen_code = ("openclip/network.py", "openclip/towers.py")
+    _format = "open-clip"
+
+    @classmethod
+    def recognises(cls, checkpoint: str) -> bool:
+        path = Path(cls.Options(checkpoint=checkpoint).checkpoint) if checkpoint else Path()
+        return (path / CONFIG).is_file() if path.exists() else ":" in checkpoint
+
+    @cached_property
+    def _checkpoint(self) -> OpenClipCheckpoint:
+        return OpenClipCheckpoint(self.options)
+
+    @cached_property
+    def _network(self) -> OpenClipNetwork:
+        return OpenClipNetwork(self._checkpoint, self.context.device)
+
+    def _inspect(self) -> dict[Side, int]:
+        with torch.device("meta"):
+            vision, text = towers_of(build(self._checkpoint), self.options.checkpoint)
+        self._checkpoint.is_pickled  # noqa: B018 - raises if there are no usable weights.
+        return {"vision": len(vision.layers), "text": len(text.layers)}
+
+    def read(self, text: str) -> tuple[Hashable, bool]:
+        ids = self._network.tokens(text)
+        with quietly():
+            return ids.numpy().tobytes(), len(self._network.tokenizer.encode(text, add_special_tokens=True)) > len(ids)
+
+    def encode_images(self, images: Sequence[bytes], whole: bool) -> Tensor:
+        network = self._network
+        squash = whole and network.crops
+        return self._encode(
+            "vision", images, squash, lambda rows: network.pixels([images[r] for r in rows], squash), network.blank()
+        )
+
+    def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        # Texts that the tokenizer makes equal share a row, so that they tie exactly.
+        ids, rows = torch.stack([self._network.tokens(text) for text in texts]).unique(dim=0, return_inverse=True)
+        return self._encode("text", [row.tobytes() for row in ids.numpy()], False, lambda some: ids[some], ids)[rows]
+
+    def _encode(
+        self, side: Side, keys: Sequence[bytes], squash: bool, inputs: Callable[[list[int]], Tensor], stand_in: Tensor
+    ) -> Tensor:
+        """Encode `inputs(rows)`. Once the frozen blocks are stored, the tower is given `stand_in` in their place."""
+        tower: Tower = getattr(self._network, side)
+        layers, device = getattr(self._adaptation, side, None), self.context.device
+        # One file of weights may be read under two configs, such as with and without QuickGELU.
+        how = f"{json.dumps(self._checkpoint.config, sort_keys=True)} {squash}"
+        if layers is None:
+            return self._stored(side, how, keys, lambda rows: tower(inputs(rows).to(device))).to(device)
+        if not (cut := tower.frozen_blocks(layers)):
+            return tower(inputs(list(range(len(keys)))).to(device))
+        states = self._stored(f"{side}-{cut}", how, keys, lambda rows: tower.record(inputs(rows).to(device), cut))
+        return tower.resume(stand_in.to(device), cut, states.to(device))
+
+    @property
+    def scale(self) -> Tensor:
+        scale: Tensor = self._network.model.logit_scale.exp().squeeze()
+        return scale
+
+    @property
+    def has_bias(self) -> bool:
+        return self._network.model.logit_bias is not None
+
+    def _targets(self, adaptation: Adaptation) -> str:
+        network = self._network
+        matrices = network.vision.matrices(adaptation.vision) + network.text.matrices(adaptation.text)
+        # A pattern, because the names of the text layers are the ends of those of the vision layers.
+        return "|".join(re.escape(target) for matrix in matrices for target in targets_in(network.model, matrix))
+
+    def _write(self, folder: Path) -> None:
+        network = self._network
+        fuse(network.model)
+        save_file({name: t.cpu().contiguous() for name, t in network.model.state_dict().items()}, folder / WEIGHTS)
+        (folder / CONFIG).write_text(json.dumps(self._checkpoint.config, indent=2))
+        if self._checkpoint.tokenizer_source:
+            network.tokenizer.save_pretrained(folder)

@@ -1,0 +1,93 @@
+"""open_clip's towers, cut where the adapter starts.
+
+There are too many architectures to restate their forward passes. A tower is cut from outside instead: the output of
+its last frozen block is recorded once, and afterwards the frozen blocks just hand that on.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+from torch import Tensor, nn
+from torch.nn.functional import normalize
+
+from cfsdk import UserError
+from cfsdk_plugins.models.adaptable import Layers, top
+
+_LAYERS = ("transformer.resblocks", "trunk.blocks")
+_STAGES = ("trunk.stages", "trunk.layers", "layer4")
+_STEMS = ("patch_embed", "stem")
+_BARE = ("in_proj_weight", "q_proj_weight", "k_proj_weight", "v_proj_weight", "proj", "text_projection")
+
+
+@dataclass(frozen=True)
+class Tower:
+    """One encoder, from pixels or token ids to a unit vector.
+
+    Attributes:
+        encode: The library's forward pass.
+        blocks: Its transformer layers in order, or one module that ends a convolutional trunk.
+        layers: For each layer that can adapt, the names of its matrices.
+        head: The names of the matrices that follow the blocks.
+    """
+
+    encode: Callable[[Tensor], Tensor]
+    blocks: list[nn.Module]
+    layers: list[list[str]]
+    head: list[str]
+
+    def matrices(self, layers: Layers) -> list[str]:
+        """Return the weights to adapt: the head's and those of so many top layers, or none."""
+        adapted = [name for index in top(layers, len(self.layers)) for name in self.layers[index]]
+        return [] if layers is None else adapted + self.head
+
+    def frozen_blocks(self, layers: Layers) -> int:
+        return len(self.blocks) - len(top(layers, len(self.layers)))
+
+    def __call__(self, inputs: Tensor) -> Tensor:
+        return normalize(self.encode(inputs).float(), dim=-1)
+
+    def record(self, inputs: Tensor, cut: int) -> Tensor:
+        """Return the output of the first `cut` blocks."""
+        outputs: list[Tensor] = []
+        with self.blocks[cut - 1].register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
+            self.encode(inputs)
+        return outputs[0]
+
+    def resume(self, inputs: Tensor, cut: int, states: Tensor) -> Tensor:
+        """Finish from what was recorded. The inputs count only where a text's token ids say which token is read."""
+        for block in self.blocks[:cut]:
+            vars(block)["forward"] = lambda *_, **__: states
+        try:
+            return self(inputs)
+        finally:
+            for block in self.blocks[:cut]:
+                del vars(block)["forward"]
+
+
+def towers_of(model: Any, name: str) -> tuple[Tower, Tower]:
+    """Return the vision and text towers of a `CLIP` or `CustomTextCLIP`."""
+    modules = dict(model.named_modules())
+    matrices = [key for key, _ in model.named_parameters() if _is_matrix(key, modules)]
+
+    def tower(encode: Callable[[Tensor], Tensor], prefix: str, own: list[str]) -> Tower:
+        trunk = next((prefix + path for path in _LAYERS + _STAGES if prefix + path in modules), None)
+        if trunk is None:
+            raise UserError(f"{name} has a tower of a design that cfsdk cannot adapt. Choose another architecture.")
+        head = [key for key in own if not key.startswith(f"{trunk}.") and not any(stem in key for stem in _STEMS)]
+        if not trunk.endswith(_LAYERS):
+            return Tower(encode, [modules[trunk]], [], head)
+        blocks = list(modules[trunk])
+        layers = [[key for key in own if key.startswith(f"{trunk}.{index}.")] for index in range(len(blocks))]
+        return Tower(encode, blocks, layers, head)
+
+    visual = [key for key in matrices if key.startswith("visual.")]
+    return (
+        tower(model.encode_image, "visual.", visual),
+        tower(model.encode_text, "text." if "text" in modules else "", [key for key in matrices if key not in visual]),
+    )
+
+
+def _is_matrix(key: str, modules: dict[str, nn.Module]) -> bool:
+    path, _, name = key.rpartition(".")
+    return name in _BARE or (name == "weight" and isinstance(modules[path], nn.Linear))
