@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from cfsdk import Options, PluginRecord, hookimpl
 from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
 from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions
-from cfsdk_plugins.models.options import OpenClipOptions, TransformersOptions
+from cfsdk_plugins.models.options import Blip2Options, OpenClipOptions, TransformersOptions
 from cfsdk_plugins.trainers.options import LoraOptions
 
 _PLUGINS = {
@@ -46,6 +46,7 @@ _PLUGINS = {
     "model": {
         "transformers": ("models.dual_encoder:DualEncoder", "A CLIP or SigLIP checkpoint of transformers."),
         "open-clip": ("models.openclip.model:OpenClip", "An open_clip model, by name and tag, hub id or file."),
+        "blip2": ("models.blip2:Blip2", "BLIP-2's retrieval model: trains by ITC, and scores by ITC or ITM."),
     },
     "loss": {
         "set-aware": ("losses.set_aware:SetAware", "The paper's: within sets, across sets and against shuffles."),
@@ -70,6 +71,7 @@ _OPTIONS: dict[str, type[Options]] = {
     "block-diffusion": BlockDiffusionOptions,
     "transformers": TransformersOptions,
     "open-clip": OpenClipOptions,
+    "blip2": Blip2Options,
     "set-aware": SetAwareOptions,
     "contrastive": Options,
     "sigmoid": Options,

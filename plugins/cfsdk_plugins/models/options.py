@@ -2,7 +2,7 @@
 
 import os
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Literal
 
 from pydantic import AfterValidator, Field
 
@@ -42,3 +42,17 @@ class OpenClipOptions(CheckpointOptions):
     """The architecture of a weights file, such as `ViT-B-32` or `ViT-B-32-quickgelu`."""
     batch_size: int = Field(16, ge=1)
     """How many images or texts go through the frozen layers at once."""
+
+
+class Blip2Options(CheckpointOptions):
+    checkpoint: CheckpointName = "Salesforce/blip2-itm-vit-g"
+    """A hub id or a folder of a BLIP-2 retrieval model."""
+    score: Literal["itc", "itm"] = "itc"
+    """What evaluators and filters get: the cosine, or the matching head's log-odds, which cost a pass for each pair.
+    Training always uses the cosine."""
+    temperature: float = Field(0.07, gt=0)
+    """A loss sees the cosine divided by this. The checkpoints do not keep BLIP-2's learnt value."""
+    max_tokens: int = Field(77, ge=3)
+    """A longer caption is cut to this length, its start and end tokens included."""
+    batch_size: int = Field(16, ge=1)
+    """How many images, texts or pairs go through the model at once."""

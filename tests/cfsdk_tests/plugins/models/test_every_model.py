@@ -11,7 +11,7 @@ from cfsdk_plugins.losses.sigmoid import Sigmoid
 from cfsdk_tests.plugins.models.conftest import IMAGES, TEXTS, a_set, adapted, agree, differ, ours, plain
 from cfsdk_tests.support.scenes import flat
 
-MODELS = ["vit"]
+MODELS = ["vit", "blip2"]
 LONG = "a red circle and " * 40
 
 

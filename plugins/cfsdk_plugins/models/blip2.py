@@ -1,0 +1,157 @@
+"""BLIP-2's first stage: a Q-Former that reads a frozen ViT, and compares or matches what it finds with a text."""
+
+import io
+from collections.abc import Hashable, Sequence
+from functools import cached_property, lru_cache
+from pathlib import Path
+
+import torch
+from torch import Tensor
+from torch.nn.functional import normalize, pad
+
+from cfsdk import Adaptation, Block, Scores, UserError, open_image
+from cfsdk_plugins.models.adaptable import Adaptable, Side, Weights, top
+from cfsdk_plugins.models.checkpoint import Checkpoint
+from cfsdk_plugins.models.loading import load_model, load_processor, require_vocabulary
+from cfsdk_plugins.models.options import Blip2Options
+from cfsdk_plugins.models.pairs import PAD, Pair, padded, score_pairs
+
+_CLASS = "Blip2ForImageTextRetrieval"
+_ATTENTION = ("attention.query", "attention.key", "attention.value", "output.dense")
+
+
+class Blip2Network(Weights):
+    """The weights and the processor. Token ids are padded with `PAD`, and `patches` are the ViT's output.
+
+    Attributes:
+        processor: The checkpoint's processor.
+        tokens: Returns a text's token ids, and whether it was cut.
+    """
+
+    def __init__(self, checkpoint: Checkpoint, max_tokens: int, device: str) -> None:
+        super().__init__(load_model(checkpoint, _CLASS), device)
+        self.processor = load_processor(checkpoint)
+        tokenizer = self.processor.tokenizer
+        require_vocabulary(checkpoint.name, tokenizer)
+
+        def tokens(text: str) -> tuple[tuple[int, ...], bool]:
+            # The tokenizer is called alone: the processor adds image placeholders or not, as it sees images or not.
+            *ids, end = tokenizer.encode(text, split_special_tokens=True, verbose=False)
+            return (*ids[: max_tokens - 1], end), len(ids) >= max_tokens
+
+        self.tokens = lru_cache(maxsize=100_000)(tokens)
+
+    def patches(self, images: Sequence[bytes]) -> Tensor:
+        pictures = [open_image(io.BytesIO(image)) for image in images]
+        pixels = self.processor.image_processor(pictures, return_tensors="pt")["pixel_values"]
+        states: Tensor = self.model.vision_model(pixels.to(self.model.device)).last_hidden_state
+        return states
+
+    def image_vectors(self, patches: Tensor) -> Tensor:
+        """Return (images, queries, width) unit vectors."""
+        queries = self.model.query_tokens.expand(len(patches), -1, -1)
+        states = self.model.qformer(queries, encoder_hidden_states=patches).last_hidden_state
+        return normalize(self.model.vision_projection(states).float(), dim=-1)
+
+    def text_vectors(self, ids: Tensor) -> Tensor:
+        """Return (texts, width) unit vectors."""
+        words = self.model.embeddings(input_ids=ids.clamp(min=0))
+        states = self.model.qformer(words, query_length=0, attention_mask=ids != PAD).last_hidden_state
+        return normalize(self.model.text_projection(states[:, 0]).float(), dim=-1)
+
+    def match(self, patches: Tensor, ids: Tensor) -> Tensor:
+        """Return the log-odds that each image matches the text in the same row. Probabilities would tie at 1."""
+        queries = self.model.query_tokens.expand(len(ids), -1, -1)
+        count = queries.shape[1]
+        states = self.model.qformer(
+            self.model.embeddings(input_ids=ids.clamp(min=0), query_embeds=queries),
+            query_length=count,
+            attention_mask=pad(ids != PAD, (count, 0), value=True),
+            encoder_hidden_states=patches,
+        ).last_hidden_state
+        logits: Tensor = self.model.itm_head(states[:, :count]).mean(dim=1)
+        return logits[:, 1] - logits[:, 0]
+
+
+class Blip2(Adaptable):
+    """Has one vector for each text, and one for each of an image's queries. The ViT is computed once, and stored."""
+
+    Options = Blip2Options
+    options: Blip2Options
+
+    _model_types = ("blip-2",)
+    _frozen_code = ("blip2.py",)
+
+    @cached_property
+    def _network(self) -> Blip2Network:
+        return Blip2Network(self._checkpoint, self.options.max_tokens, self.context.device)
+
+    def _inspect(self) -> dict[Side, int]:
+        config, name = self._checkpoint.config, self.options.checkpoint
+        if _CLASS not in (config.get("architectures") or ()):
+            raise UserError(
+                f"{name} is not a BLIP-2 retrieval model; those with OPT or T5 only generate. Set `checkpoint` to one "
+                "like Salesforce/blip2-itm-vit-g."
+            )
+        self._checkpoint.is_pickled  # noqa: B018 - raises if there are no usable weights.
+        qformer = config.get("qformer_config", {})
+        if self.options.max_tokens > (most := qformer.get("max_position_embeddings", 512)):
+            raise UserError(f"{name} reads at most {most} tokens. Lower `max_tokens`.")
+        depth = qformer.get("num_hidden_layers", 12)
+        return {"vision": depth, "text": depth}
+
+    def read(self, text: str) -> tuple[Hashable, bool]:
+        return self._network.tokens(text)
+
+    def _patches(self, images: Sequence[bytes]) -> Tensor:
+        network = self._network
+        how = type(network.processor.image_processor).__name__
+        return self._stored("vit", how, images, lambda rows: network.patches([images[row] for row in rows]))
+
+    def _ids(self, texts: Sequence[str]) -> Tensor:
+        return padded([self._network.tokens(text)[0] for text in texts]).to(self.context.device)
+
+    def encode_images(self, images: Sequence[bytes], whole: bool) -> Tensor:
+        # BLIP-2's own preprocessing squashes an image, so it is always whole.
+        size, device = self.options.batch_size, self.context.device
+        parts = (self._patches(images[start : start + size]) for start in range(0, len(images), size))
+        return torch.cat([self._network.image_vectors(part.to(device)) for part in parts])
+
+    def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        # Texts that the tokenizer makes equal share a row, so that they tie exactly.
+        ids, rows = self._ids(texts).unique(dim=0, return_inverse=True)
+        return torch.cat([self._network.text_vectors(part) for part in ids.split(self.options.batch_size)])[rows]
+
+    def compare(self, images: Tensor, texts: Tensor) -> Tensor:
+        return (images @ texts.T).amax(dim=1)
+
+    def score(self, blocks: Sequence[Block]) -> Scores:
+        if self.options.score == "itc" or any(block.training for block in blocks):
+            return super().score(blocks)
+        return score_pairs(blocks, self._patches, self._ids, self._match)
+
+    def _match(self, patches: Tensor, ids: Tensor, pairs: list[Pair]) -> Tensor:
+        parts = (part.T for part in torch.tensor(pairs).split(self.options.batch_size))
+        return torch.cat([self._network.match(patches[i].to(ids.device), ids[t]) for i, t in parts])
+
+    @property
+    def scale(self) -> Tensor:
+        return torch.tensor(1 / self.options.temperature, device=self.context.device)
+
+    def _targets(self, adaptation: Adaptation) -> list[str]:
+        layers = self._network.model.qformer.encoder.layer
+        vision, text = top(adaptation.vision, len(layers)), top(adaptation.text, len(layers))
+        # Queries and words share the self-attention, so it may change only if neither side is to stay frozen.
+        shared = () if None in (adaptation.vision, adaptation.text) else {*vision, *text}
+        names = [
+            *(f"{i}.attention.{name}" for i in shared for name in _ATTENTION),
+            *(f"{i}.crossattention.{name}" for i in vision if layers[i].has_cross_attention for name in _ATTENTION),
+            *(f"{i}.{name}_query.dense" for i in vision for name in ("intermediate", "output")),
+            *(f"{i}.{name}.dense" for i in text for name in ("intermediate", "output")),
+        ]
+        heads = [f"{side}_projection" for side in ("vision", "text") if getattr(adaptation, side) is not None]
+        return [f"qformer.encoder.layer.{name}" for name in names] + heads
+
+    def _write(self, folder: Path) -> None:
+        self._network.model.save_pretrained(folder)
+        self._network.processor.save_pretrained(folder)
