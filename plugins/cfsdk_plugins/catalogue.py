@@ -5,7 +5,13 @@ from collections.abc import Iterator
 from cfsdk import Options, PluginRecord, hookimpl
 from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
 from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions
-from cfsdk_plugins.models.options import Blip2Options, OpenClipOptions, TransformersOptions
+from cfsdk_plugins.models.options import (
+    Blip2Options,
+    MiniGpt4Options,
+    OpenClipOptions,
+    SmolVlmOptions,
+    TransformersOptions,
+)
 from cfsdk_plugins.trainers.options import LoraOptions
 
 _PLUGINS = {
@@ -47,6 +53,8 @@ _PLUGINS = {
         "transformers": ("models.dual_encoder:DualEncoder", "A CLIP or SigLIP checkpoint of transformers."),
         "open-clip": ("models.openclip.model:OpenClip", "An open_clip model, by name and tag, hub id or file."),
         "blip2": ("models.blip2:Blip2", "BLIP-2's retrieval model: trains by ITC, and scores by ITC or ITM."),
+        "minigpt4": ("models.generative.minigpt4:MiniGpt4", "MiniGPT-4, scored by a caption's likelihood."),
+        "smolvlm": ("models.generative.smolvlm:SmolVlm", "SmolVLM, scored by a caption's likelihood."),
     },
     "loss": {
         "set-aware": ("losses.set_aware:SetAware", "The paper's: within sets, across sets and against shuffles."),
@@ -72,6 +80,8 @@ _OPTIONS: dict[str, type[Options]] = {
     "transformers": TransformersOptions,
     "open-clip": OpenClipOptions,
     "blip2": Blip2Options,
+    "minigpt4": MiniGpt4Options,
+    "smolvlm": SmolVlmOptions,
     "set-aware": SetAwareOptions,
     "contrastive": Options,
     "sigmoid": Options,

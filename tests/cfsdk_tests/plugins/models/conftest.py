@@ -7,7 +7,7 @@ import torch
 from PIL import Image
 
 from cfsdk import Adaptation, Block
-from cfsdk_tests.support import blips, open_clips
+from cfsdk_tests.support import blips, captioners, open_clips
 from cfsdk_tests.support.scenes import labelled, png
 
 IMAGES = tuple(
@@ -18,6 +18,9 @@ TEXTS = ("a red circle", "the star is left of a blue square", "two hearts")
 
 # How to make each tiny checkpoint, and how to score a config of it with the upstream library alone.
 KINDS = {
+    "vicuna": (partial(captioners.tiny_minigpt4, variant="vicuna"), captioners.plain_minigpt4),
+    "llama2": (partial(captioners.tiny_minigpt4, variant="llama2"), captioners.plain_minigpt4),
+    "smolvlm": (captioners.tiny_smolvlm, captioners.plain_smolvlm),
     "blip2": (blips.tiny_blip2, blips.plain_blip2),
     **{
         name: (partial(open_clips.tiny_open_clip, architecture=name), open_clips.plain_open_clip)

@@ -11,7 +11,7 @@ from cfsdk_plugins.losses.sigmoid import Sigmoid
 from cfsdk_tests.plugins.models.conftest import IMAGES, TEXTS, a_set, adapted, agree, differ, ours, plain
 from cfsdk_tests.support.scenes import flat
 
-MODELS = ["vit", "blip2"]
+MODELS = ["vit", "blip2", "vicuna", "smolvlm"]
 LONG = "a red circle and " * 40
 
 
@@ -27,6 +27,7 @@ def config(request, tiny, clip, siglip):
     ("kind", "vision", "text"),
     [
         *((kind, *places) for kind in MODELS for places in (("all", "all"), (0, 1), (None, 2))),
+        ("llama2", 0, 1),
         ("resnet", 0, None),
         ("convnext", "all", 0),
         ("eva", 1, 0),
@@ -112,7 +113,7 @@ def test_captions_that_are_equal_once_cut_are_counted_and_are_no_opposites(ready
 
 @pytest.mark.parametrize("config", MODELS, indirect=True)
 def test_one_config_trains_scores_and_exports_and_eval_knows_the_export(small, cli, config):
-    pipeline = small(model=config, loss="set-aware", trainer={"steps": 2, "learning_rate": 0.02})
+    pipeline = small(model=config, loss="set-aware", trainer={"steps": 1, "batch_size": 2, "learning_rate": 0.02})
     after = pipeline.evaluate()["after"]
     before, tuned = (
         [json.loads(line)["scores"] for line in Path(f"run/outcomes/{when}.jsonl").read_text().splitlines()]

@@ -1,0 +1,111 @@
+"""Scoring by a caption's likelihood, for any model that can caption an image."""
+
+import io
+from abc import abstractmethod
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from functools import cache
+from itertools import product
+
+import numpy as np
+import torch
+from PIL import Image
+from torch import Tensor
+from torch.utils.checkpoint import checkpoint
+
+from cfsdk import Adaptation, Block, Scores, UserError
+from cfsdk_plugins.models.adaptable import Adaptable, top
+from cfsdk_plugins.models.generative.captioner import Captioner
+from cfsdk_plugins.models.options import LikelihoodOptions
+from cfsdk_plugins.models.pairs import Pair, padded, score_pairs
+
+_PROJECTIONS = (*(f"self_attn.{x}_proj" for x in "qkvo"), *(f"mlp.{x}_proj" for x in ("gate", "up", "down")))
+
+
+@cache
+def noise(seed: int) -> bytes:
+    """Return an image that shows nothing, which leaves a model with only its liking for the words."""
+    file = io.BytesIO()
+    Image.fromarray(np.random.default_rng(seed).integers(0, 256, (224, 224, 3), np.uint8)).save(file, "PNG")
+    return file.getvalue()
+
+
+class Likelihood(Adaptable):
+    """Scores log P(text | image) - prior x log P(text), each as a mean over the text's tokens.
+
+    An image's features are its tokens for the language model, and a text's are its token ids.
+    """
+
+    options: LikelihoodOptions
+    abilities = ()
+
+    @property
+    @abstractmethod
+    def _network(self) -> Captioner: ...
+
+    def check(self) -> None:
+        super().check()
+        if self._adaptation and self._adaptation.vision is None and self._adaptation.text == 0:
+            raise UserError("it has no text head, so nothing would adapt. Raise trainer.text_layers.")
+
+    def read(self, text: str) -> tuple[Hashable, bool]:
+        return self._network.tokens(text)
+
+    def encode_images(self, images: Sequence[bytes], whole: bool) -> Tensor:
+        # These models' own preprocessing squashes an image, so it is always whole.
+        network, size = self._network, self.options.batch_size
+        project = network.model.get_submodule(network.projection)
+
+        def encode(some: Sequence[bytes]) -> Tensor:
+            seen = self._stored("encoder", "", some, lambda rows: network.look([some[row] for row in rows]))
+            tokens: Tensor = project(seen.to(self.context.device))
+            return tokens
+
+        return torch.cat([encode(images[start : start + size]) for start in range(0, len(images), size)])
+
+    def encode_texts(self, texts: Sequence[str]) -> Tensor:
+        return padded([self._network.tokens(text)[0] for text in texts]).to(self.context.device)
+
+    def compare(self, images: Tensor, texts: Tensor) -> Tensor:
+        pairs = list(product(range(len(images)), range(len(texts))))
+        return self._corrected(images, texts, pairs).view(len(images), len(texts))
+
+    def score(self, blocks: Sequence[Block]) -> Scores:
+        return score_pairs(blocks, lambda images: self.encode_images(images, True), self.encode_texts, self._corrected)
+
+    def _corrected(self, images: Tensor, ids: Tensor, pairs: list[Pair]) -> Tensor:
+        scores = self._likelihoods(images, ids, pairs)
+        if not self.options.prior:
+            return scores
+        blanks = self.encode_images([noise(seed) for seed in range(self.options.prior_images)], True)
+        blind = self._likelihoods(blanks, ids, list(product(range(len(blanks)), range(len(ids)))))
+        return scores - self.options.prior * blind.view(len(blanks), -1).mean(dim=0)[[text for _, text in pairs]]
+
+    def _likelihoods(self, images: Tensor, ids: Tensor, pairs: list[Pair]) -> Tensor:
+        wanted: dict[int, list[int]] = defaultdict(list)
+        for image, text in pairs:
+            wanted[image].append(text)
+        answers = [
+            self._one_pass(images[image], some)
+            for image, texts in wanted.items()
+            for some in ids[texts].split(self.options.batch_size)
+        ]
+        places = {pair: n for n, pair in enumerate((image, text) for image, texts in wanted.items() for text in texts)}
+        return torch.cat(answers)[[places[pair] for pair in pairs]]
+
+    def _one_pass(self, image: Tensor, captions: Tensor) -> Tensor:
+        if not torch.is_grad_enabled():
+            return self._network.likelihoods(image, captions)
+        # A step's passes would not fit in memory together, so each is run again when its gradient is wanted.
+        answer: Tensor = checkpoint(self._network.likelihoods, image, captions, use_reentrant=False)
+        return answer
+
+    @property
+    def scale(self) -> Tensor:
+        return torch.tensor(1 / self.options.temperature, device=self.context.device)
+
+    def _targets(self, adaptation: Adaptation) -> list[str]:
+        network = self._network
+        layers = top(adaptation.text, len(network.model.get_submodule(network.decoder).layers))
+        names = [f"{network.decoder}.layers.{index}.{name}" for index in layers for name in _PROJECTIONS]
+        return names if adaptation.vision is None else [*names, network.projection]
