@@ -11,6 +11,7 @@ from cfsdk._engine.layers import assign, overlay, read_preset
 from cfsdk._engine.registry import Registry, factory_of
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError
+from cfsdk._files import user_path
 from cfsdk._roles.learning import Evaluator
 from cfsdk._run import Run, load_tuned
 
@@ -45,7 +46,7 @@ def benchmark(
     workshop = Workshop(Registry(plugins), 0, cache, device, progress)
     if not run and isinstance(chosen["model"], str | Mapping):
         given = {"checkpoint": str(model), **overlay(chosen["model"], {})}
-        chosen["model"] = given if "name" in given else {"name": _reader(workshop.registry, str(model)), **given}
+        chosen["model"] = given if "name" in given else {"name": _reader(workshop.registry, given), **given}
     judge, scorer = workshop.create("evaluator", chosen["evaluator"]), workshop.create("model", chosen["model"])
     workshop.context.model = scorer
     workshop.ready([judge, scorer])
@@ -55,9 +56,10 @@ def benchmark(
     return {name: summarise(run_evaluator(name, judge, scorer, run.sets("heldout") if run else ()))}
 
 
-def _reader(registry: Registry, checkpoint: str) -> str:
+def _reader(registry: Registry, options: Mapping[str, Any]) -> str:
     """Name the model that recognises a checkpoint, or else the usual one, which will say what is wrong with it."""
     usual: str = read_preset("cpu")["model"]["name"]
+    checkpoint = str(user_path(str(options["checkpoint"])))
     for record in sorted(registry.records.values(), key=lambda record: record.name != usual):
         with suppress(UserError):  # A broken plugin harms no other, and `cfsdk plugins` reports it.
             if record.role == "model" and getattr(factory_of(record), "recognises", lambda _: False)(checkpoint):

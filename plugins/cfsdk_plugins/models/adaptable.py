@@ -77,9 +77,8 @@ class Adaptable(Model):
     @classmethod
     def recognises(cls, checkpoint: str) -> bool:
         try:
-            name = cls.Options(checkpoint=checkpoint).model_dump()["checkpoint"]
-            return Checkpoint(name, None, False).config.get("model_type") in cls._model_types
-        except (UserError, ValueError):
+            return Checkpoint(checkpoint, None, False).config.get("model_type") in cls._model_types
+        except UserError:
             return False
 
     @cached_property

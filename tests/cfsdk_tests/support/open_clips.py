@@ -18,6 +18,15 @@ ARCHITECTURES = {
     },
     "resnet": {"vision_cfg": {"image_size": 32, "layers": [1, 1, 1, 1], "width": 4}},
     "convnext": {"vision_cfg": {**_TIMM, "timm_model_name": "test_convnext", "timm_pool": "", "timm_proj": "linear"}},
+    # It calls its stages one by one, and never the module that holds them.
+    "fastvit": {
+        "vision_cfg": {
+            **_TIMM,
+            "timm_model_name": "fastvit_t8",
+            "timm_pool": "avg",
+            "timm_model_kwargs": {"layers": [1, 1, 1, 1], "embed_dims": [8, 8, 16, 16]},
+        }
+    },
     # Its attention has a fused `qkv` Linear, whose weight it reads without calling it.
     "eva": {
         "custom_text": True,

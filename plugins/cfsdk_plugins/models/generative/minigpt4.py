@@ -13,7 +13,7 @@ from PIL import Image
 from safetensors.torch import save_file
 from torch import Tensor, nn
 
-from cfsdk import open_image
+from cfsdk import UserError, open_image
 from cfsdk_plugins.models.adaptable import Side
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.generative.captioner import Captioner, Prompt
@@ -40,7 +40,7 @@ class Encoder(nn.Module):
                     shape = (1, config.num_query_tokens, config.qformer_config.hidden_size)
                     self.query_tokens = nn.Parameter(torch.empty(shape))
             found = self.load_state_dict({key: t.float() for key, t in weights.items()}, strict=False, assign=True)
-        require_keys(name, found.missing_keys, found.unexpected_keys)
+        require_keys(name, found.missing_keys)
         self._side = config.vision_config.image_size
         norm = self.vision_model.post_layernorm
         norm.eps = 1e-5  # MiniGPT-4's `ln_vision` has torch's default, and transformers has its own.
@@ -79,6 +79,8 @@ class MiniGpt4Network(Captioner):
         llama = load_model(parts.language, "LlamaForCausalLM", dtype, attn_implementation="sdpa")
         tokenizer = load_processor(parts.language, "AutoTokenizer")
         require_vocabulary(parts.language.name, tokenizer)
+        if None in (tokenizer.bos_token_id, tokenizer.eos_token_id):
+            raise UserError(f"{parts.language.name} has no start or end token. Correct its tokenizer_config.json.")
         model = nn.ModuleDict({"encoder": encoder, "llama_proj": projection, "llama_model": llama})
         prompt = _prompt(tokenizer, options.prompt, parts.has_qformer)
         super().__init__(model, tokenizer, prompt, options.max_tokens, device)

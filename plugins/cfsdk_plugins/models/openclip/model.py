@@ -31,7 +31,7 @@ class OpenClip(Adaptable):
 
     @classmethod
     def recognises(cls, checkpoint: str) -> bool:
-        path = Path(cls.Options(checkpoint=checkpoint).checkpoint) if checkpoint else Path()
+        path = Path(checkpoint)
         return (path / CONFIG).is_file() if path.exists() else ":" in checkpoint
 
     @cached_property

@@ -26,7 +26,7 @@ class Tower:
 
     Attributes:
         encode: The library's forward pass.
-        blocks: Its transformer layers in order, or one module that ends a convolutional trunk.
+        blocks: Its transformer layers in order, or the stages that end a convolutional trunk.
         layers: For each layer that can adapt, the names of its matrices.
         head: The names of the matrices that follow the blocks.
     """
@@ -75,10 +75,9 @@ def towers_of(model: Any, name: str) -> tuple[Tower, Tower]:
         if trunk is None:
             raise UserError(f"{name} has a tower of a design that cfsdk cannot adapt. Choose another architecture.")
         head = [key for key in own if not key.startswith(f"{trunk}.") and not any(stem in key for stem in _STEMS)]
-        if not trunk.endswith(_LAYERS):
-            return Tower(encode, [modules[trunk]], [], head)
         blocks = list(modules[trunk])
-        layers = [[key for key in own if key.startswith(f"{trunk}.{index}.")] for index in range(len(blocks))]
+        depth = len(blocks) if trunk.endswith(_LAYERS) else 0
+        layers = [[key for key in own if key.startswith(f"{trunk}.{index}.")] for index in range(depth)]
         return Tower(encode, blocks, layers, head)
 
     visual = [key for key in matrices if key.startswith("visual.")]

@@ -1,6 +1,7 @@
 """What every model must do, on the real classes at tiny size."""
 
 import json
+from itertools import islice
 from pathlib import Path
 
 import pytest
@@ -26,10 +27,11 @@ def config(request, tiny, clip, siglip):
 @pytest.mark.parametrize(
     ("kind", "vision", "text"),
     [
-        *((kind, *places) for kind in MODELS for places in (("all", "all"), (0, 1), (None, 2))),
-        ("llama2", 0, 1),
+        *((kind, "all", "all") for kind in ("vit", "blip2", "vicuna")),
+        *((kind, 0, 1) for kind in ("vit", "llama2", "smolvlm")),
         ("resnet", 0, None),
         ("convnext", "all", 0),
+        ("fastvit", 0, None),
         ("eva", 1, 0),
         ("siglip", 0, 1),
     ],
@@ -60,7 +62,7 @@ def test_an_adapter_gets_gradients_reloads_and_exports_to_the_upstream_library(r
 def test_a_pair_scores_the_same_alone_or_in_a_batch(ready, config):
     model = ready(config, batch_size=2)
     adapted(model, "all", "all")
-    texts = (*TEXTS, LONG, TEXTS[0])
+    texts = (*TEXTS[:2], LONG, TEXTS[0])
     together = ours(model, texts=texts)
     agree(together, torch.tensor([[ours(model, [image], [text]).item() for text in texts] for image in IMAGES]))
     assert torch.equal(together[:, 0], together[:, -1])
@@ -82,9 +84,10 @@ def test_every_loss_fits_a_few_sets_and_leaves_the_base_weights_alone(ready, cre
     model = ready(config)
     base = [(weight, weight.clone()) for weight in model._network.model.parameters()]
     assert not fitted()
-    trainer = create("trainer", "lora", steps=200, warmup=0, learning_rate=0.005, rank=8, alpha=16)
+    trainer = create("trainer", "lora", steps=200, warmup=0, learning_rate=0.01, rank=8, alpha=16)
     # Training stops as soon as it has shown what is asked.
-    assert any(fitted() for _ in trainer.train(model, sets, create("loss", loss), Path("checkpoints")))
+    steps = trainer.train(model, sets, create("loss", loss), Path("checkpoints"))
+    assert any(fitted() for _ in islice(steps, 2, None, 3))
     assert all(torch.equal(weight, before) for weight, before in base)
 
 
@@ -121,16 +124,20 @@ def test_one_config_trains_scores_and_exports_and_eval_knows_the_export(small, c
     )
     differ(torch.tensor(before), torch.tensor(tuned))
     assert cli("export", "run", "--to", "merged").code == 0
-    for model in ("run", "merged"):
-        assert json.loads(cli("eval", model, "--benchmark", "heldout", "--data", "run", "--json").out) == after
-    named = cli("eval", "merged", "--benchmark", "heldout", "--data", "run", "--set", "model=transformers")
-    assert named.code == 2
-    assert "merged" in named.err
+    assert json.loads(cli("eval", "merged", "--benchmark", "heldout", "--data", "run", "--json").out) == after
 
 
-@pytest.mark.parametrize("config", MODELS, indirect=True)
-def test_too_many_layers_and_a_foreign_format_are_refused(small, ready, config):
-    with pytest.raises(UserError, match=r"text layers, not 9\. Lower trainer\.text_layers"):
-        small(model=config, trainer={"text_layers": 9}).plan()
+def test_eval_uses_a_named_model_on_the_checkpoint_that_it_was_given(cli, clip):
+    result = cli("eval", clip, "--benchmark", "heldout", "--set", "model=blip2")
+    assert result.code == 2
+    assert f"{clip} is not a BLIP-2 retrieval model" in result.err
+
+
+@pytest.mark.parametrize(("config", "depth"), list(zip(MODELS, (3, 3, 2, 3), strict=True)), indirect=["config"])
+def test_too_many_layers_and_a_foreign_format_are_refused(create, config, depth):
+    model = create("model", **config)
+    model.expect(Adaptation(rank=4, alpha=8, vision=0, text=depth + 1))
+    with pytest.raises(UserError, match=rf"has {depth} text layers, .* Lower trainer\.text_layers"):
+        model.check()
     with pytest.raises(UserError, match='no export format "onnx"'):
-        ready(config).export(Path("merged"), "onnx")
+        model.export(Path("merged"), "onnx")

@@ -1,3 +1,4 @@
+import io
 import json
 import shutil
 from pathlib import Path
@@ -10,7 +11,7 @@ from PIL import Image
 from safetensors.torch import load_file, save_file
 
 from cfsdk import Adaptation, UserError
-from cfsdk_tests.plugins.models.conftest import TEXTS, adapted, agree, differ, ours, plain
+from cfsdk_tests.plugins.models.conftest import IMAGES, TEXTS, adapted, agree, differ, ours, plain
 from cfsdk_tests.support.open_clips import carry_siglip_over
 from cfsdk_tests.support.scenes import png
 
@@ -136,7 +137,7 @@ def test_real_siglip_scores_the_same_through_both_back_ends(create, ready, tmp_p
         stock.check()
     except UserError as error:
         pytest.skip(str(error))
-    images = [png(Image.new("RGB", (224, 224), colour)) for colour in ("red", "blue")]
+    images = [png(Image.open(io.BytesIO(IMAGES[0])).resize((224, 224)))]
     expected, scale, bias = ours(stock, images, TEXTS[:2]), stock.scale.item(), stock.bias.item()
     stock.unload()
     (folder := tmp_path / "siglip").mkdir()
@@ -145,5 +146,5 @@ def test_real_siglip_scores_the_same_through_both_back_ends(create, ready, tmp_p
     scores = ours(model, images, TEXTS[:2])
     shutil.rmtree(folder)
     agree(scores, expected)
-    differ(scores[0], expected[1], by=0.01)
+    differ(scores, expected.flip(1))
     assert (model.scale.item(), model.bias.item(), model.has_bias) == (scale, bias, True)
