@@ -13,6 +13,7 @@ nav:
   - Generate with diffusion: diffusion.md
   - Check what was drawn: checking.md
   - Training and scoring: training.md
+  - Models: models.md
   - Results: results.md
   - Limits: limits.md
   - Reference:

@@ -3,7 +3,7 @@
     python benchmarks/guidance.py COCO --limit 200 checkpoint=stabilityai/stable-diffusion-xl-base-1.0
 
 Each mode draws the same scenes from the same noise. The filters `detector` and `vqa` then judge every image against
-its own caption. Any KEY=VALUE is an option of the renderer. A repeated command resumes.
+its caption and the one that it replaces. Any KEY=VALUE is an option of the renderer. A repeated command resumes.
 """
 
 import argparse
@@ -22,7 +22,7 @@ KINDS = ("attribute", "position", "relation")
 
 
 class Marks(Filter):
-    """Scores an edited member 1 if no judge objects to its own caption, and 0 if one does. It drops nothing."""
+    """Scores an edited member 1 if the judges find its caption true and the old one false. It drops nothing."""
 
     class Options(Options):
         judges: list[Any]
@@ -40,9 +40,11 @@ class Marks(Filter):
 
     def judge(self, item: CounterfactualSet, prepared: Path) -> list[Verdict]:
         verdicts = [Verdict(keep=True)]
-        for member, caption in zip(item.members[1:], item.captions[1:], strict=False):
+        for member in item.members[1:]:
             # Alone in a set, so that a fault in another image cannot count against it.
-            alone = replace(item, members=(replace(member, pairs=()),), captions=(caption,), labels=((1,),))
+            captions = member.pairs[0].after, member.pairs[0].before
+            labels = (tuple(int(caption.claim.evaluate(member.scene)) for caption in captions),)
+            alone = replace(item, members=(replace(member, pairs=()),), captions=captions, labels=labels)
             right = all(judge.judge(alone, prepared)[0].keep for judge in self._judges)
             verdicts.append(Verdict(keep=True, score=float(right)))
         return verdicts

@@ -67,9 +67,8 @@ def _new(entity: Entity, bank: Bank | None, look: str, rng: Random) -> Entity:
 
 
 def _stock(scene: Scene, kinds: list[str], bank: Bank | None, rng: Random) -> tuple[Entity, ...]:
-    """Offer more of each kind that is there, and one each of some others."""
-    alike = {entity.name: entity for entity in scene.entities}.values()
-    wanted = [entity for entity in alike for _ in range(_STOCK_OF_A_KIND)]
+    """Offer more like each entity that is there, and one each of some other kinds."""
+    wanted = [entity for entity in scene.entities for _ in range(_STOCK_OF_A_KIND)]
     for name in rng.sample(kinds, min(len(kinds), _OTHER_KINDS)):
         wanted.append(Entity(id="", name=name, box=_box(rng), resembles=tuple(sorted(nouns.lookalikes(name)))))
     return tuple(_new(entity, bank, f"stock-{number}", rng) for number, entity in enumerate(wanted))

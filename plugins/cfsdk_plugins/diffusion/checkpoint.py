@@ -89,19 +89,27 @@ class PipelineCheckpoint:
         return FAMILIES[self.pipeline_class]
 
     @cached_property
-    def _geometry(self) -> tuple[int, int]:
-        """The side that the model was trained at, and the number that a side must be a multiple of, in pixels."""
+    def _geometry(self) -> tuple[int, int, float]:
+        """The side that the model was trained at, what a side must be a multiple of, and the longest, in pixels."""
         denoiser = self._files.read(f"{'unet' if self.family == 'SD-XL' else 'transformer'}/config.json")
         factor = 2 ** (len(self._files.read("vae/config.json")["block_out_channels"]) - 1)
-        return denoiser["sample_size"] * factor, math.lcm(8, factor * denoiser.get("patch_size", 1))
+        most_tokens = denoiser.get("pos_embed_max_size", math.inf)
+        token = factor * denoiser.get("patch_size", 1)
+        return (
+            denoiser["sample_size"] * factor,
+            math.lcm(8, token),
+            token * most_tokens,
+        )
 
     @cached_property
     def size(self) -> tuple[int, int]:
         """The (width, height) to draw at."""
-        native, multiple = self._geometry
+        native, multiple, longest = self._geometry
         width, height = self._options.width or native, self._options.height or native
         if width % multiple or height % multiple:
             raise UserError(f"{self.name} cannot draw {width}x{height}. Make width and height multiples of {multiple}.")
+        if max(width, height) > longest:
+            raise UserError(f"{self.name} cannot draw {width}x{height}. Make width and height at most {longest}.")
         return width, height
 
     @cached_property

@@ -8,10 +8,12 @@ from typing import Any
 import diffusers
 import torch
 import transformers
+from PIL import Image
 
 from cfsdk import UserError
 from cfsdk_plugins.diffusion.checkpoint import AdapterCheckpoint, PipelineCheckpoint
 from cfsdk_plugins.diffusion.options import PaintingOptions
+from cfsdk_plugins.diffusion.pictures import embeddings_of
 from cfsdk_plugins.models.network import quietly
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
@@ -46,11 +48,14 @@ def load_pipeline(
         with _reading(str(weights), f"Name an adapter, and an encoder, that were made for {checkpoint.name}"):
             _add_encoder(pipe, checkpoint.family, encoder, dtype, options.ip_adapter.allow_pickle)
             pipe.load_ip_adapter(str(weights.parent), subfolder="", weight_name=weights.name, image_encoder_folder=None)
+            _try_adapter(pipe)
     pipe.set_progress_bar_config(disable=True)
     pipe.vae.enable_slicing()
     if options.offload == "model":
         pipe.enable_model_cpu_offload(device=device)
     elif options.offload == "layer":
+        if adapter and checkpoint.family == "SD3":  # SigLIP's head reads its layers' weights without calling them.
+            pipe._exclude_from_cpu_offload = [*pipe._exclude_from_cpu_offload, "image_encoder"]
         pipe.enable_sequential_cpu_offload(device=device)
     else:
         pipe.to(device)
@@ -74,6 +79,16 @@ def _add_encoder(pipe: Any, family: str, folder: Any, dtype: torch.dtype, allow_
     pipe.register_modules(image_encoder=encoder)
     if family == "SD3":  # SD-XL's loader makes its own.
         pipe.register_modules(feature_extractor=transformers.SiglipImageProcessor.from_pretrained(folder))
+
+
+@torch.no_grad()
+def _try_adapter(pipe: Any) -> None:
+    """Project a blank image, as an encoder of the wrong width would otherwise fail in the middle of a stage."""
+    embeds, _ = embeddings_of(pipe, [Image.new("RGB", (32, 32))])
+    if hasattr(pipe, "unet"):
+        pipe.unet.encoder_hid_proj([embeds[None]])
+    else:
+        pipe.transformer.image_proj(embeds, torch.zeros(1))
 
 
 @contextmanager

@@ -41,6 +41,10 @@ class Clip(Filter):
     options: Options
     needs_model = True
 
+    def check(self) -> None:
+        if self.options.threshold is not None:
+            self.context.model.require("embeddings", "A fixed `threshold` is a cosine: use `quantile` instead.")
+
     def judge(self, item: CounterfactualSet, prepared: Path) -> list[Verdict]:
         import torch
 

@@ -44,6 +44,9 @@ def named(label: str, category: str | None) -> Entity:
             for mention in find_mentions(" ".join(ending), _COCO):
                 if mention.span[1] == len(ending):
                     name = category if category in mention.names else mention.names[0]
+                    if category not in (None, name, *nouns.lookalikes(name)) and mention.word != name:
+                        # A calf may be an elephant, and a pitcher a jug.
+                        raise Invalid(f'bad name: "{label}" also means a {name}; if it is a {category}, call it that')
                     aliases = (mention.word,) if mention.word in nouns.ALIASES.get(name, ()) else ()
                     return Entity(id="", name=name, aliases=aliases, resembles=tuple(sorted(nouns.lookalikes(name))))
     while len(said) > 1 and key_of(said[0]):

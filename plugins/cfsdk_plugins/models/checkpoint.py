@@ -13,6 +13,8 @@ from cfsdk import UserError
 from cfsdk_plugins.models.hub import asking_the_hub, files_digest, require_hub_id
 
 SMALL_FILES = ["*.json", "*.txt", "*.model", "*.jinja"]
+# Main branches that hold only a pickle, and the commit of the hub's own conversion of each to safetensors.
+_CONVERTED = {"openai/clip-vit-base-patch32": "c237dc49a33fc61debc9276459120b7eac67e7ef"}
 
 
 class Checkpoint:
@@ -38,7 +40,16 @@ class Checkpoint:
             return Path(self.name) / "config.json"
         require_hub_id(self.name)
         with asking_the_hub(self.name):
-            return Path(hub.hf_hub_download(self.name, "config.json", revision=self._revision))
+            return Path(hub.hf_hub_download(self.name, "config.json", revision=self._revision or self._conversion()))
+
+    def _conversion(self) -> str | None:
+        """Return the commit to take in place of a main branch without safetensors. The cache is asked first."""
+        if self.name not in _CONVERTED or self._allow_pickle:
+            return None
+        for revision in (_CONVERTED[self.name], None):
+            if isinstance(hub.try_to_load_from_cache(self.name, self._safe[0], revision=revision), str):
+                return revision
+        return None if hub.file_exists(self.name, self._safe[0]) else _CONVERTED[self.name]
 
     @cached_property
     def config(self) -> dict[str, Any]:

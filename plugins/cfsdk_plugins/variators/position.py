@@ -6,7 +6,7 @@ from random import Random
 from cfsdk import Canvas, Caption, Claim, Edit, Pair, Scene, Statement, Variant, Variator
 from cfsdk_plugins.domain import layout
 from cfsdk_plugins.domain.directions import mirror_text
-from cfsdk_plugins.variators.spatial import spatial_relations
+from cfsdk_plugins.variators.spatial import movable, rearranged, spatial_relations
 from cfsdk_plugins.variators.wording import (
     CONVERSE,
     by_prominence,
@@ -25,21 +25,21 @@ class Position(Variator):
         yield from _swaps(canvas, rng)
         if "mirror" in canvas.operations:
             yield from _mirrors(canvas.scene, rng)
-        for entity in shuffled(sole(canvas.scene, canvas.targets("move")), rng):
+        for entity in shuffled(sole(canvas.scene, movable(canvas)), rng):
             x, y = layout.box_of(entity).centre
             across = layout.moved(entity, 1 - x, y)
             if layout.has_room(canvas.scene, [across]):
                 yield Variant(
                     edit=Edit(kind="position", operation="move", detail=f"{entity.name} moved to the other side"),
-                    scene=canvas.scene.edited(put=(across,)),
+                    scene=rearranged(canvas.scene, (across,)),
                     pairs=located_pairs(thing_for(entity, rng), x < 0.5, rng),
                 )
 
 
 def _swaps(canvas: Canvas, rng: Random) -> Iterator[Variant]:
-    for a, predicate, b in shuffled(spatial_relations(canvas.scene, canvas.targets("move")), rng):
+    for a, predicate, b in shuffled(spatial_relations(canvas.scene, movable(canvas)), rng):
         swapped = layout.moved(a, *layout.box_of(b).centre), layout.moved(b, *layout.box_of(a).centre)
-        scene = canvas.scene.edited(put=swapped)
+        scene = rearranged(canvas.scene, swapped)
         if layout.has_room(scene, swapped):
             yield Variant(
                 edit=Edit(kind="position", operation="move", detail=f"{a.name} and {b.name} swapped"),

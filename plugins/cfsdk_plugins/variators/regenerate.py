@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from random import Random
 
-from cfsdk import Canvas, Edit, Pair, Variant, Variator
+from cfsdk import Canvas, Edit, Entity, Pair, Variant, Variator
 from cfsdk_plugins.variators.spatial import exchanged
 from cfsdk_plugins.variators.wording import companion, showing, showing_templates, shuffled, thing_for
 
@@ -12,9 +12,9 @@ class Regenerate(Variator):
     """Puts another of the same kind in an entity's place, and rewords the caption. Both captions fit both images."""
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
-        choices = [(old, new) for old in canvas.targets("redraw") for new in canvas.stock]
+        choices = [(old, new) for old in canvas.targets("redraw") for new in _stand_ins(canvas, old)]
         for old, new in shuffled(choices, rng):
-            if new.name == old.name and new.look != old.look and (scene := exchanged(canvas.scene, old, new)):
+            if scene := exchanged(canvas.scene, old, new):
                 shared = old.but(
                     aliases=tuple(alias for alias in old.aliases if alias in new.aliases),
                     attributes={
@@ -31,3 +31,12 @@ class Regenerate(Variator):
                         for before, after in ((first, second), (third, fourth))
                     ),
                 )
+
+
+def _stand_ins(canvas: Canvas, old: Entity) -> list[Entity]:
+    """Return others of an entity's kind. A generator can draw one of the very same description, and then must."""
+    kin = [new for new in canvas.stock if new.name == old.name and new.look != old.look]
+    same = [
+        new for new in kin if (new.aliases, new.attributes, new.details) == (old.aliases, old.attributes, old.details)
+    ]
+    return same if canvas.scene.requested and same else kin

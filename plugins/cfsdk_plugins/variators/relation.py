@@ -7,7 +7,7 @@ import cfsdk
 from cfsdk import Canvas, Edit, Pair, Variant, Variator, VariatorOptions
 from cfsdk_plugins.domain import layout
 from cfsdk_plugins.variators.interactions import is_one_way, needs_a_layout
-from cfsdk_plugins.variators.spatial import spatial_relations
+from cfsdk_plugins.variators.spatial import movable, rearranged, spatial_relations
 from cfsdk_plugins.variators.wording import CONVERSE, related, related_pairs, related_templates, shuffled, thing_for
 
 
@@ -22,12 +22,12 @@ class Relation(Variator):
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         yield from self._reversals(canvas, rng)
-        for a, before, b in shuffled(spatial_relations(canvas.scene, canvas.targets("move")), rng):
+        for a, before, b in shuffled(spatial_relations(canvas.scene, movable(canvas)), rng):
             vertical = before in ("left of", "right of")
             after = rng.choice(("above", "below") if vertical else ("left of", "right of"))
             first, second = (a, b) if after in ("above", "left of") else (b, a)
             placed = layout.arranged(first, second, vertical, rng)
-            scene = canvas.scene.edited(put=placed)
+            scene = rearranged(canvas.scene, placed)
             if layout.has_room(scene, placed):
                 yield Variant(
                     edit=Edit(kind="relation", operation="move", detail=f"{a.name} now {after} {b.name}"),
@@ -46,11 +46,11 @@ class Relation(Variator):
                 continue
             a, b = scene.entity(old.subject), scene.entity(old.object)
             new = cfsdk.Relation(subject=b.id, predicate=predicate, object=a.id)
-            edited = scene.edited(put=(a, b))
+            others = [r for r in scene.relations if {r.subject, r.object} != {a.id, b.id}]
             first, second = thing_for(a, rng), thing_for(b, rng)
             yield Variant(
                 edit=Edit(kind="relation", operation="relate", detail=f"{b.name} now {predicate} {a.name}"),
-                scene=edited.but(relations=(*edited.relations, new)),
+                scene=scene.edited().but(relations=(*others, new)),
                 pairs=tuple(
                     Pair(before=related(first, predicate, second, t), after=related(second, predicate, first, t))
                     for t in related_templates(rng)

@@ -1,10 +1,11 @@
-"""Reading the spatial relations that hold in a scene, and putting one entity in the place of another."""
+"""Reading the spatial relations that hold in a scene, and moving or exchanging its entities."""
 
 from collections.abc import Iterable
 from itertools import permutations
 
-from cfsdk import Entity, Related, Scene, Thing, Truth
+from cfsdk import Canvas, Entity, Related, Scene, Thing, Truth
 from cfsdk_plugins.domain import layout
+from cfsdk_plugins.variators.interactions import arrangement
 from cfsdk_plugins.variators.wording import CONVERSE, sole
 
 
@@ -17,6 +18,21 @@ def spatial_relations(scene: Scene, entities: Iterable[Entity]) -> list[tuple[En
         if Related(subject=Thing(name=a.name), predicate=predicate, object=Thing(name=b.name)).evaluate(scene)
         == Truth.TRUE
     ]
+
+
+def movable(canvas: Canvas) -> list[Entity]:
+    """Return the entities that can move on their own. A generator's rider cannot, without ceasing to ride."""
+    scene = canvas.scene
+    bound = [r for r in scene.relations if r.holds and arrangement(r.predicate) not in (None, "afoot", "beside")]
+    fixed = {id for r in bound for id in (r.subject, r.object)} if scene.requested else set()
+    return [entity for entity in canvas.targets("move") if entity.id not in fixed]
+
+
+def rearranged(scene: Scene, entities: tuple[Entity, ...]) -> Scene:
+    """Return the scene with entities in new places. A generator is still asked for their actions."""
+    edited = scene.edited(put=entities)
+    kept = (r for r in scene.relations if r.predicate not in CONVERSE or r in edited.relations)
+    return edited.but(relations=tuple(kept)) if scene.requested else edited
 
 
 def exchanged(scene: Scene, old: Entity, new: Entity) -> Scene | None:

@@ -30,13 +30,12 @@ _DONE_WITH = words(
     waiting, posing, eating, dining, drinking, cooking, working, singing, laughing, fighting, wrestling, boxing,
     competing, colliding, cuddling, snuggling, grazing, flying, interacting, meeting, shaking hands, holding hands"""
 )
-_POSTURES = words("sitting, standing, lying, laying, walking, running, sleeping, resting, parked, placed")
 
 SYMMETRIC = frozenset({*_PLACE, *_LINK, *_LIKENESS, *_PEOPLE, *(f"{verb} with" for verb in _DONE_WITH), "talking to"})
 
 
 def is_symmetric(predicate: str) -> bool:
-    """Look a predicate up, without a leading "is" or a posture: "is sitting next to" is "next to"."""
+    """Look a predicate up, without a leading "is" or a participle: "is grazing next to" is "next to"."""
     phrase = " ".join(predicate.lower().split()).removeprefix("is ").removeprefix("are ")
     first, _, rest = phrase.partition(" ")
-    return phrase in SYMMETRIC or (first in _POSTURES and rest in _PLACE)
+    return phrase in SYMMETRIC or (first.endswith(("ing", "ed")) and rest in SYMMETRIC)

@@ -123,7 +123,7 @@ def evaluate(
 def export(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    format: Annotated[str | None, typer.Option(metavar="NAME", help="Default: transformers.")] = None,
+    format: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's own.")] = None,
 ) -> None:
     """Write a run's tuned model as a plain checkpoint, with its processor."""
     print(Run(run).export(to, format))

@@ -11,7 +11,7 @@ from cfsdk import Absent, Box, Entity, Pipeline, Relation, Sample, Scene, Skip, 
 from cfsdk_plugins.diffusion import prompts
 from cfsdk_plugins.diffusion.painter import Painter
 from cfsdk_plugins.domain import colours
-from cfsdk_tests.support import photos
+from cfsdk_tests.support import photos, pipelines
 
 MAN = Entity(id="m", name="person", aliases=("man", "guy"), details="with a beard", box=Box.around(0.25, 0.5, 0.3, 0.6))
 HORSE = Entity(id="h", name="horse", attributes={"colour": "brown"}, box=Box.around(0.75, 0.5, 0.4, 0.5))
@@ -195,6 +195,7 @@ def test_running_out_of_memory_gives_advice_and_the_run_resumes_with_it(saved, m
     [
         ("pixart", {"width": 72, "height": 64}, "multiples of 16"),
         ("pixart", {"steps": 1}, "at least 2"),
+        ("sd3", {"width": 272, "height": 64}, "at most 256"),
         ("sdxl", {"width": 64}, "both width and height"),
         ("sd3", {"background": "none"}, "no self-attention"),
         ("pixart", {"ip_adapter": {"checkpoint": "a/b", "weights": "c"}}, "no IP-Adapter for PixArt"),
@@ -242,3 +243,31 @@ def test_weights_enter_the_key_and_pickled_ones_load_only_if_allowed(saved, rend
 def test_an_adapter_for_another_model_is_refused(saved, renderer):
     with pytest.raises(UserError, match="were made for"):
         renderer("sdxl", ip_adapter=saved("sd3+ip")["ip_adapter"])._painter  # noqa: B018
+
+
+def test_an_encoder_of_the_wrong_width_is_refused_on_loading(saved, renderer):
+    from transformers import CLIPVisionConfig, CLIPVisionModelWithProjection
+
+    CLIPVisionModelWithProjection(CLIPVisionConfig(projection_dim=5, **pipelines.VISION)).save_pretrained("narrow")
+    with pytest.raises(UserError, match="an encoder, that were made for"):
+        renderer("sdxl", ip_adapter={**saved("sdxl+ip")["ip_adapter"], "encoder": "narrow"})._painter  # noqa: B018
+
+
+def test_a_regenerated_entity_keeps_its_own_description(renderer, create):
+    girl = MAN.but(id="g", aliases=("girl",), details="", box=HORSE.box)
+    canvas, task = offered(renderer(), Scene(entities=(MAN, girl)))
+    variants = list(create("variator", "regenerate").vary(canvas, task.rng))
+    assert len(variants) == 6
+    assert {tuple(map(prompts.appearance, v.scene.entities)) for v in variants} == {("a man with a beard", "a girl")}
+
+
+@pytest.mark.parametrize("variator", ["position", "relation"])
+def test_moved_entities_go_on_with_their_action_unless_it_fixes_their_places(renderer, create, variator):
+    def moves(predicate):
+        small = [entity.but(box=Box.around(*entity.box.centre, 0.3, 0.3)) for entity in SCENE.entities]
+        scene = SCENE.but(entities=small, relations=[SCENE.relations[0].but(predicate=predicate)])
+        canvas, task = offered(renderer(), scene)
+        return [v.scene for v in create("variator", variator).vary(canvas, task.rng) if v.edit.operation == "move"]
+
+    assert {"the man feeding the horse" in prompts.global_text(scene) for scene in moves("feeding")} == {True}
+    assert moves("riding") == []

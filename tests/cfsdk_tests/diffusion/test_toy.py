@@ -34,7 +34,7 @@ def test_the_judge_accepts_true_pictures_and_names_each_kind_of_fault(create):
         assert judge(drawn(swapped), scene) == RIGHT | {"position": False, "boxes": False}
         assert not any(judge(drawn(scene.edited(put=(a.but(name=b.name),))), scene).values())
         speckled, (x, y) = drawn(scene), a.box.centre
-        ImageDraw.Draw(speckled).circle((48 * (1 - x), 48 * (1 - y)), 3, fill="red")
+        ImageDraw.Draw(speckled).line((43 - 48 * x, 48 - 48 * y, 53 - 48 * x, 48 - 48 * y), "red", 3)
         assert judge(speckled, scene) == RIGHT | {"attribute": False}
 
 

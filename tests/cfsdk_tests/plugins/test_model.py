@@ -168,3 +168,14 @@ def test_real_siglip_agrees_with_plain_transformers(create):
         pytest.skip(str(error))
     model.expect(Adaptation(rank=4, alpha=8, vision=0, text=1))
     torch.testing.assert_close(ours(model), plain(model.options.checkpoint), atol=1e-5, rtol=0)
+
+
+@pytest.mark.parametrize(("main_is_safe", "revision"), [(False, "c237dc49"), (True, "main")])
+def test_the_papers_clip_needs_no_pickle(monkeypatch, main_is_safe, revision):
+    from cfsdk_plugins.models.checkpoint import Checkpoint, hub
+
+    monkeypatch.setattr(hub, "try_to_load_from_cache", lambda *_, **__: None)
+    monkeypatch.setattr(hub, "hf_hub_download", lambda _, file, revision: f"{revision or 'main'}/{file}")
+    monkeypatch.setattr(hub, "file_exists", lambda _, file, revision="main": main_is_safe or revision != "main")
+    checkpoint = Checkpoint("openai/clip-vit-base-patch32", None, allow_pickle=False)
+    assert checkpoint.version.startswith(revision) and not checkpoint.is_pickled

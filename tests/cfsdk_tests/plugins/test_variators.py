@@ -95,7 +95,14 @@ def test_a_set_of_two_is_never_wasted_on_an_edit_that_changes_no_fact():
 
 @pytest.mark.parametrize(
     ("predicate", "reversed_text"),
-    [("chasing", "cat.* chasing .*dog"), ("married to", None), ("is sitting next to", None), ("sparring with", None)],
+    [
+        ("chasing", "cat.* chasing .*dog"),
+        ("married to", None),
+        ("is sitting next to", None),
+        ("grazing next to", None),
+        ("located near", None),
+        ("sparring with", None),
+    ],
 )
 def test_only_an_asymmetric_relation_is_reversed(predicate, reversed_text):
     stated = cfsdk.Relation(subject="dog", predicate=predicate, object="cat")

@@ -9,6 +9,7 @@ from hypothesis import strategies as st
 from cfsdk import Absent, Box, Exists, Related, Thing, Truth
 from cfsdk_plugins.llm.dialogue import Invalid
 from cfsdk_plugins.llm.forms import AttributeChange, Parse, PositionChange, RelationChange
+from cfsdk_plugins.llm.names import named
 from cfsdk_plugins.llm.reading import read_scene
 from cfsdk_plugins.llm.templates import read_prompts
 from cfsdk_plugins.variators.interactions import normalised
@@ -158,3 +159,10 @@ def test_an_accepted_layout_is_in_the_frame_and_on_the_stated_side(a, b, predica
     first, second = box(*a), box(*b)
     start, end = ("left", "right") if predicate.endswith("of") else ("top", "bottom")
     assert (first[start] + first[end] < second[start] + second[end]) == (predicate in ("left of", "above"))
+
+
+@pytest.mark.parametrize(("label", "category"), [("calf", "elephant"), ("pitcher", "vase"), ("kid", "sheep")])
+def test_a_word_with_two_meanings_is_not_drawn_in_the_wrong_one(label, category):
+    with pytest.raises(Invalid, match=f"if it is a {category}, call it that"):
+        named(label, category)
+    assert named(label, None).name != category
