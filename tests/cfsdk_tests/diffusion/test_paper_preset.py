@@ -14,6 +14,7 @@ def checkers(tmp_path_factory):
     """Random models cannot confirm anything, so their thresholds are set to leave every fact in doubt, and keep it."""
     detr, vlm = (build(tmp_path_factory.mktemp("judge")) for build in (judges.tiny_detr, judges.tiny_vlm))
     return {
+        "filters.duplicates.tolerance": 0,  # A random denoiser answers an edit only faintly.
         "filters.clip.threshold": -1,
         "filters.detector": {"checkpoint": detr, **judges.LENIENT_DETECTOR},
         "filters.vqa": {"checkpoint": vlm, **judges.LENIENT_VQA},
