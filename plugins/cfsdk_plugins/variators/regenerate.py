@@ -12,9 +12,9 @@ class Regenerate(Variator):
     """Puts another of the same kind in an entity's place, and rewords the caption. Both captions fit both images."""
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
-        choices = [(old, new) for old in canvas.targets("redraw") for new in _stand_ins(canvas, old)]
+        choices = [(old, new) for old in canvas.targets("redraw") for new in canvas.stock]
         for old, new in shuffled(choices, rng):
-            if scene := exchanged(canvas.scene, old, new):
+            if new in _stand_ins(canvas, old) and (scene := exchanged(canvas.scene, old, new)):
                 shared = old.but(
                     aliases=tuple(alias for alias in old.aliases if alias in new.aliases),
                     attributes={
