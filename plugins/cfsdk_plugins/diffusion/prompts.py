@@ -6,13 +6,13 @@ from itertools import pairwise
 
 from cfsdk import Entity, Related, Scene, Thing, Truth
 from cfsdk_plugins.domain import nouns
+from cfsdk_plugins.variators.wording import noun
 
 _PLACES = {"left of": "to the left of", "right of": "to the right of", "above": "above", "below": "below"}
 
 
 def _noun(entity: Entity, plural: bool = False) -> str:
-    word = entity.aliases[0] if entity.aliases else entity.name
-    return " ".join([*entity.attributes.values(), nouns.plural(word) if plural else nouns.singular(word)])
+    return noun(Thing(name=entity.name, attributes=entity.attributes, alias=next(iter(entity.aliases), None)), plural)
 
 
 def appearance(entity: Entity) -> str:

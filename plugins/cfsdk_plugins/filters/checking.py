@@ -9,7 +9,7 @@ import cfsdk
 from cfsdk import CounterfactualSet, Filter, Truth, Verdict
 from cfsdk_plugins.filters.facts import Fact, grounds
 from cfsdk_plugins.filters.objections import Objections
-from cfsdk_plugins.models.pretrained import Pretrained
+from cfsdk_plugins.models.pretrained import WithPretrained
 
 
 class CheckingOptions(cfsdk.Options):
@@ -26,7 +26,7 @@ class Finding(NamedTuple):
     evidence: str
 
 
-class Checking(Filter):
+class Checking(WithPretrained, Filter):
     """Checks every label in a member's row, true or false, and drops members until no faulty label is left.
 
     A member's score is the share of the facts behind its labels that this filter confirmed. It is None if the filter
@@ -34,10 +34,6 @@ class Checking(Filter):
     """
 
     options: CheckingOptions
-
-    @property
-    @abstractmethod
-    def _model(self) -> Pretrained: ...
 
     @abstractmethod
     def _judges(self, fact: Fact) -> bool:
@@ -50,18 +46,6 @@ class Checking(Filter):
     def _refusal(self, fact: Fact) -> str | None:
         """Return the reason why no label may rest on a fact, whatever the image shows."""
         return None
-
-    def check(self) -> None:
-        self._model.check()
-
-    def fetch(self) -> None:
-        self._model.fetch()
-
-    def fingerprint(self) -> str:
-        return self._model.checkpoint.version
-
-    def unload(self) -> None:
-        self._model.unload()
 
     def judge(self, item: CounterfactualSet, prepared: Path) -> list[Verdict]:
         rows = {

@@ -1,11 +1,12 @@
 """A frozen model that judges images: checked early, loaded late, and with its results kept on disk."""
 
 import hashlib
+from abc import ABC, abstractmethod
 from functools import cached_property
 from pathlib import Path
 from typing import Any, ClassVar
 
-from cfsdk import Context, UserError
+from cfsdk import Context, Plugin, UserError
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.options import CheckpointOptions
 
@@ -55,3 +56,23 @@ class Pretrained:
         """Return the cache folder for one kind of result of these weights."""
         name = hashlib.sha256(f"{self.checkpoint.version} {self.revision}".encode()).hexdigest()[:20]
         return self._context.cache / "activations" / f"{name}-{what}"
+
+
+class WithPretrained(Plugin, ABC):
+    """A plugin of any role whose work is done by one such model."""
+
+    @property
+    @abstractmethod
+    def _model(self) -> Pretrained: ...
+
+    def check(self) -> None:
+        self._model.check()
+
+    def fetch(self) -> None:
+        self._model.fetch()
+
+    def fingerprint(self) -> str:
+        return self._model.checkpoint.version
+
+    def unload(self) -> None:
+        self._model.unload()

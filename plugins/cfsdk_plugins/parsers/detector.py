@@ -7,10 +7,11 @@ from pydantic import Field
 
 from cfsdk import Parser, Sample, Scene, Skip
 from cfsdk_plugins.models.detr import Detr, DetrOptions
+from cfsdk_plugins.models.pretrained import WithPretrained
 from cfsdk_plugins.parsers.rules import Rules
 
 
-class Detector(Parser):
+class Detector(WithPretrained, Parser):
     """Takes entities from DETR, and lets the captions and the pixels confirm and describe them as `rules` does.
 
     Any annotations are ignored. Its scenes have boxes and no masks.
@@ -29,18 +30,6 @@ class Detector(Parser):
     @cached_property
     def _model(self) -> Detr:
         return Detr(self.options, self.context)
-
-    def check(self) -> None:
-        self._model.check()
-
-    def fetch(self) -> None:
-        self._model.fetch()
-
-    def fingerprint(self) -> str:
-        return self._model.checkpoint.version
-
-    def unload(self) -> None:
-        self._model.unload()
 
     def parse(self, sample: Sample, image: Image.Image | None) -> Scene:
         if image is None:

@@ -2,6 +2,7 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Iterable
+from functools import lru_cache
 from pathlib import Path
 
 import cv2
@@ -98,3 +99,6 @@ class Bank:
     def open(self, patch: Patch) -> Image.Image:
         with Image.open(self._folder / patch.file) as image:
             return image.copy()
+
+
+open_bank = lru_cache(maxsize=4)(Bank)  # Two splits, for each of the two renderers that a mix may hold.

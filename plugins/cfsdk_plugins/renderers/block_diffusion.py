@@ -1,7 +1,7 @@
 """Drawing scenes with a diffusion model that is steered box by box."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 from pathlib import Path
 from random import Random
 
@@ -15,11 +15,9 @@ from cfsdk_plugins.diffusion.layouts import Layout, Region
 from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
 from cfsdk_plugins.diffusion.painter import Painter, memory_advice
 from cfsdk_plugins.domain.layout import box_of
-from cfsdk_plugins.renderers.bank import Bank, fill
+from cfsdk_plugins.renderers.bank import Bank, fill, open_bank
 from cfsdk_plugins.renderers.cutouts import CutoutRules
 from cfsdk_plugins.renderers.photographed import photographed
-
-_open_bank = lru_cache(maxsize=2)(Bank)
 
 
 class BlockDiffusion(Renderer):
@@ -81,7 +79,7 @@ class BlockDiffusion(Renderer):
             self.context.progress.note(f"block-diffusion: {fill(real, folder, CutoutRules())}")
 
     def _bank(self, task: Task) -> Bank | None:
-        return _open_bank(task.prepared) if self.options.references == "cutouts" else None
+        return open_bank(task.prepared) if self.options.references == "cutouts" else None
 
     def offer(self, task: Task) -> Iterator[Canvas]:
         options, (width, height) = self.options, self._checkpoint.size

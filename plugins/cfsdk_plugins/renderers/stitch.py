@@ -2,7 +2,6 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import lru_cache
 from pathlib import Path
 from typing import Literal
 
@@ -11,13 +10,11 @@ from pydantic import Field
 
 from cfsdk import Canvas, Drawing, Renderer, Sample, Scene, Skip, Task
 from cfsdk_plugins.renderers import collage
-from cfsdk_plugins.renderers.bank import Bank, fill
+from cfsdk_plugins.renderers.bank import fill, open_bank
 from cfsdk_plugins.renderers.brush import Brush
 from cfsdk_plugins.renderers.cutouts import CutoutRules
 from cfsdk_plugins.renderers.photographed import photographed
 from cfsdk_plugins.renderers.pixels import photo_pixels
-
-_open_bank = lru_cache(maxsize=2)(Bank)
 
 
 class Stitch(Renderer):
@@ -43,7 +40,7 @@ class Stitch(Renderer):
     def offer(self, task: Task) -> Iterator[Canvas]:
         if task.sample.path is None:
             return
-        bank, options = _open_bank(task.prepared), self.options
+        bank, options = open_bank(task.prepared), self.options
         if task.scene.requested:
             if "empty" in options.backgrounds and (laid := collage.laid_out(task, bank, options.size, options.partner)):
                 yield laid
@@ -57,7 +54,7 @@ class Stitch(Renderer):
         yield from filter(None, (rebuilt, photo) if faithful else (photo, rebuilt))
 
     def render(self, canvas: Canvas, scenes: Sequence[Scene], task: Task) -> list[Drawing | Skip]:
-        bank, side = _open_bank(task.prepared), self.options.size
+        bank, side = open_bank(task.prepared), self.options.size
         credits = [task.sample.credit]
         if "background" in canvas.recipe:
             patch = bank.backgrounds[str(canvas.recipe["background"])]
