@@ -7,6 +7,7 @@ theme:
 nav:
   - Tutorial: index.md
   - Use your photos: photos.md
+  - Get the data: data.md
   - Write a plugin: extending.md
   - Sets and labels: sets.md
   - Parse with an LLM: llm.md

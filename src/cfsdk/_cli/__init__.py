@@ -3,7 +3,10 @@
 import sys
 
 from cfsdk._cli.commands import app
+from cfsdk._cli.download import data
 from cfsdk._errors import UserError
+
+app.command()(data)
 
 
 def main() -> None:
