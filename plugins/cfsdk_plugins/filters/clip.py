@@ -7,8 +7,9 @@ import numpy as np
 from pydantic import Field
 
 import cfsdk
-from cfsdk import Block, CounterfactualSet, Filter, Statement, Verdict
+from cfsdk import Block, CounterfactualSet, Filter, Statement, UserError, Verdict
 from cfsdk_plugins.domain.nouns import singular, with_article, words
+from cfsdk_plugins.models.options import Blip2Options
 
 _UNRELATED = tuple(
     f"a picture of {subject}"
@@ -42,8 +43,12 @@ class Clip(Filter):
     needs_model = True
 
     def check(self) -> None:
-        if self.options.threshold is not None:
-            self.context.model.require("embeddings", "A fixed `threshold` is a cosine: use `quantile` instead.")
+        if self.options.threshold is None:
+            return
+        model, cure = self.context.model, "A fixed `threshold` is a cosine: use `quantile` instead."
+        model.require("embeddings", cure)
+        if isinstance(model.options, Blip2Options) and model.options.score == "itm":
+            raise UserError(f"with `score: itm` the model gives log-odds. {cure}")
 
     def judge(self, item: CounterfactualSet, prepared: Path) -> list[Verdict]:
         import torch

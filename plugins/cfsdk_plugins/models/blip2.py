@@ -18,6 +18,8 @@ from cfsdk_plugins.models.pairs import PAD, Pair, padded, score_pairs
 
 _CLASS = "Blip2ForImageTextRetrieval"
 _ATTENTION = ("attention.query", "attention.key", "attention.value", "output.dense")
+# (vision, text) layers. The matching head uses neither the projections nor the words' path of the top layer.
+_UNSEEN_BY_ITM = ((0, 0), (0, None), (None, 0), (None, 1))
 
 
 class Blip2Network(Weights):
@@ -100,6 +102,15 @@ class Blip2(Adaptable):
         depth = qformer.get("num_hidden_layers", 12)
         return {"vision": depth, "text": depth}
 
+    def check(self) -> None:
+        super().check()
+        plan = self._adaptation
+        if self.options.score == "itm" and plan and (plan.vision, plan.text) in _UNSEEN_BY_ITM:
+            raise UserError(
+                "training would not change the scores of `score: itm`, which use none of what adapts. Set `score` to "
+                "itc, or adapt more layers."
+            )
+
     def read(self, text: str) -> tuple[Hashable, bool]:
         return self._network.tokens(text)
 
@@ -123,7 +134,8 @@ class Blip2(Adaptable):
         return torch.cat([self._network.text_vectors(part) for part in ids.split(self.options.batch_size)])[rows]
 
     def compare(self, images: Tensor, texts: Tensor) -> Tensor:
-        return (images @ texts.T).amax(dim=1)
+        # In parts: every query's cosine for 5,000 images and 25,000 texts would take 16 GB.
+        return torch.cat([(part @ texts.T).amax(dim=1) for part in images.split(self.options.batch_size)])
 
     def score(self, blocks: Sequence[Block]) -> Scores:
         if self.options.score == "itc" or any(block.training for block in blocks):

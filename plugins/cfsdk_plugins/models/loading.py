@@ -42,7 +42,19 @@ def load_model(checkpoint: Checkpoint, class_name: str, dtype: torch.dtype = tor
     folder, safe = checkpoint.folder, not checkpoint.is_pickled
     with reading(checkpoint.name):
         model, found = getattr(transformers, class_name).from_pretrained(
-            folder, dtype=dtype, use_safetensors=safe, trust_remote_code=False, output_loading_info=True, **options
+            folder,
+            dtype=dtype,
+            use_safetensors=safe,
+            trust_remote_code=False,
+            output_loading_info=True,
+            ignore_mismatched_sizes=True,  # transformers' own error names no weight.
+            **options,
+        )
+    if found["mismatched_keys"]:
+        key, stored, wanted = min(found["mismatched_keys"])
+        raise UserError(
+            f"{checkpoint.name}: {key} is {tuple(stored)}, but config.json makes it {tuple(wanted)}. Use the config "
+            "that was saved with the weights."
         )
     require_keys(checkpoint.name, found["missing_keys"])
     return model.requires_grad_(False).eval()

@@ -20,6 +20,7 @@ from cfsdk_plugins.models.options import LikelihoodOptions
 from cfsdk_plugins.models.pairs import Pair, padded, score_pairs
 
 _PROJECTIONS = (*(f"self_attn.{x}_proj" for x in "qkvo"), *(f"mlp.{x}_proj" for x in ("gate", "up", "down")))
+_IMAGE_SLOTS = ("<image>", "<ImageHere>")
 
 
 @cache
@@ -45,6 +46,8 @@ class Likelihood(Adaptable):
 
     def check(self) -> None:
         super().check()
+        if slot := next((slot for slot in _IMAGE_SLOTS if slot in self.options.prompt), None):
+            raise UserError(f"`prompt` holds {slot}. Leave it out: the image is put in front of the prompt.")
         if self._adaptation and self._adaptation.vision is None and self._adaptation.text == 0:
             raise UserError("it has no text head, so nothing would adapt. Raise trainer.text_layers.")
 

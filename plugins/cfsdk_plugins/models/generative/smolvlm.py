@@ -73,11 +73,11 @@ class SmolVlm(Likelihood):
     def _inspect(self) -> dict[Side, int]:
         config, name = self._checkpoint.config, self.options.checkpoint
         text = config.get("text_config") or {}
-        if config.get("model_type") not in self._model_types or text.get("model_type", "llama") != "llama":
-            raise UserError(
-                f'{name} is a "{config.get("model_type")}" model. Set `checkpoint` to a SmolVLM or Idefics3 model '
-                "that is built on a Llama."
-            )
+        if (kind := config.get("model_type")) not in self._model_types:
+            what = "SmolVLM2" if kind == "smolvlm" else f'"{kind}"'
+            raise UserError(f"{name} is a {what} model. Set `checkpoint` to a first-generation SmolVLM, or Idefics3.")
+        if (kind := text.get("model_type", "llama")) != "llama":
+            raise UserError(f'{name} is built on a "{kind}". Set `checkpoint` to a model that is built on a Llama.')
         self._checkpoint.is_pickled  # noqa: B018 - raises if there are no usable weights.
         return {"vision": 0, "text": text.get("num_hidden_layers", 32)}
 

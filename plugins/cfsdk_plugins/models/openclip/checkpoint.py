@@ -27,8 +27,8 @@ _FOREIGN = {"hf_model_name": "a transformers text tower", "tokenizer_type": "a t
 class OpenClipCheckpoint(Checkpoint):
     """Its `config` is what `open_clip_config.json` holds, whether or not there is such a file."""
 
-    _safe: tuple[str, ...] = (WEIGHTS, "open_clip_pytorch_model.safetensors", "model.safetensors")
-    _pickled: tuple[str, ...] = ("open_clip_pytorch_model.bin", "pytorch_model.bin")
+    _safe: tuple[str, ...] = (WEIGHTS, "open_clip_pytorch_model.safetensors")
+    _pickled: tuple[str, ...] = ("open_clip_pytorch_model.bin",)
 
     def __init__(self, options: OpenClipOptions) -> None:
         super().__init__(options.checkpoint.removeprefix("hf-hub:"), options.revision, options.allow_pickle)
@@ -45,7 +45,11 @@ class OpenClipCheckpoint(Checkpoint):
         if self._is_file:
             self.is_local, only = True, (Path(self.name).name,)
             self._safe, self._pickled = (only, ()) if self.name.endswith(".safetensors") else ((), only)
-        elif not self.is_local and re.fullmatch(r"[\w./-]+:[\w.-]+", self.name):
+        elif self.is_local:
+            # Beside open_clip's own files, and on the hub, these names hold the weights of transformers or timm.
+            if not any(Path(self.name, file).is_file() for file in self._safe + self._pickled):
+                self._safe, self._pickled = (*self._safe, "model.safetensors"), ("pytorch_model.bin",)
+        elif re.fullmatch(r"[\w./-]+:[\w.-]+", self.name):
             self._follow_tag(*self.name.split(":"))
 
     def _follow_tag(self, architecture: str, tag: str) -> None:

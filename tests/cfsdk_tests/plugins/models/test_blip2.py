@@ -1,9 +1,11 @@
 import json
 import shutil
+from contextlib import nullcontext
 from pathlib import Path
 
 import pytest
 import torch
+from torch.overrides import TorchFunctionMode
 
 from cfsdk import Batch, UserError
 from cfsdk_tests.plugins.models.conftest import IMAGES, TEXTS, a_set, adapted, agree, differ, ours, plain
@@ -19,6 +21,46 @@ def test_itm_scores_are_the_matching_heads_log_odds_and_follow_the_adapter(ready
     model.export(Path("merged"))
     agree(tuned, plain("blip2", {"checkpoint": "merged"}, itm=True), within=1e-3)
     differ(tuned, untuned, by=0.01)
+
+
+@pytest.mark.parametrize(
+    ("vision", "text", "moves"),
+    [
+        *((*layers, False) for layers in [(0, 0), (0, None), (None, 0), (None, 1)]),
+        *((*layers, True) for layers in [(1, None), (None, 2), (0, 1)]),
+    ],
+)
+def test_itm_is_refused_just_where_training_could_not_change_it(ready, tiny, vision, text, moves):
+    model = ready(tiny("blip2"), score="itm")
+    untuned = ours(model)
+    adapted(model, vision, text)
+    assert torch.allclose(ours(model), untuned, atol=1e-5) != moves
+    with nullcontext() if moves else pytest.raises(UserError, match="would not change the scores"):
+        model.check()
+
+
+def test_the_clip_filters_fixed_cosine_is_refused_for_itm(create, tiny):
+    create("model", **tiny("blip2"))
+    create("filter", "clip", threshold=0.2).check()
+    create("model", **tiny("blip2"), score="itm").require("embeddings", "The anchor still works.")
+    create("filter", "clip").check()
+    with pytest.raises(UserError, match=r"log-odds.*use `quantile`"):
+        create("filter", "clip", threshold=0.2).check()
+
+
+def test_a_large_comparison_never_holds_every_querys_cosine(create, tiny):
+    class Sizes(TorchFunctionMode):
+        def __torch_function__(self, function, types, args=(), kwargs=None):
+            result = function(*args, **kwargs or {})
+            sizes.append(result.numel() if isinstance(result, torch.Tensor) else 0)
+            return result
+
+    model, sizes = create("model", **tiny("blip2"), batch_size=2), []
+    images, texts = torch.randn(21, 4, 3), torch.randn(30, 3)
+    with Sizes():
+        scores = model.compare(images, texts)
+    agree(scores, torch.einsum("iqw,tw->iqt", images, texts).amax(dim=1))
+    assert max(sizes) == 21 * 30
 
 
 def test_a_loss_gets_itc_even_where_benchmarks_get_itm(ready, tiny):

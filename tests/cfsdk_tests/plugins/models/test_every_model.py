@@ -110,6 +110,7 @@ def test_captions_that_are_equal_once_cut_are_counted_and_are_no_opposites(ready
         a_set("start", IMAGES[1:], ["no " + LONG, "a star"]),
     ]
     list(create("trainer", "lora", steps=1, rank=2).train(model, sets, Spy(), Path("checkpoints")))
+    assert seen
     assert all(labels == {"end": [[1, 0], [0, 1]], "start": [[1, -1], [-1, 1]]} for labels in seen)
     assert "train: 3 of 4 captions are too long for the model, and are cut" in notes
 

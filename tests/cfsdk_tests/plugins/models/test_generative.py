@@ -120,6 +120,32 @@ def test_a_pickle_a_missing_part_and_another_blip2_are_refused(ready, tiny):
             ready(tiny("vicuna"), **options)
 
 
+def test_a_language_model_of_other_shapes_than_its_config_is_refused_by_name(ready, tiny):
+    file = Path(shutil.copytree(tiny("vicuna")["language"]["checkpoint"], "llama"), "config.json")
+    file.write_text(json.dumps({**json.loads(file.read_text()), "vocab_size": 7}))
+    with pytest.raises(UserError, match=r"lm_head\.weight is \(\d+, 24\), but config\.json makes it \(7, 24\)"):
+        ready(tiny("vicuna"), language={"checkpoint": "llama"})
+
+
+@pytest.mark.parametrize(("kind", "slot"), [("vicuna", "<ImageHere>"), ("smolvlm", "<image>")])
+def test_a_prompt_with_its_own_place_for_the_image_is_refused(ready, tiny, kind, slot):
+    with pytest.raises(UserError, match=f"`prompt` holds {slot}"):
+        ready(tiny(kind), prompt=f"{slot} Describe it.")
+
+
+@pytest.mark.parametrize(
+    ("config", "message"),
+    [
+        ({"model_type": "smolvlm"}, "is a SmolVLM2 model"),
+        ({"model_type": "idefics3", "text_config": {"model_type": "qwen2"}}, 'is built on a "qwen2"'),
+    ],
+)
+def test_smolvlms_relatives_are_told_how_they_differ(create, config, message):
+    Path("config.json").write_text(json.dumps(config))
+    with pytest.raises(UserError, match=message):
+        create("model", "smolvlm", checkpoint=".").check()
+
+
 def test_only_blip2s_shards_for_the_encoder_are_read_and_none_may_be_missing(ready, tiny):
     copy = Path(shutil.copytree(tiny("vicuna")["vision"]["checkpoint"], "blip"))
     index = copy / "model.safetensors.index.json"

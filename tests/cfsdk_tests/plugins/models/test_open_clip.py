@@ -60,6 +60,33 @@ def test_a_hub_id_and_a_file_load_and_a_pickle_only_on_request(ready, listed, co
     agree(ours(ready(config, checkpoint="epoch_3.pt", architecture="Tiny", allow_pickle=True)), expected)
 
 
+def test_another_librarys_weights_in_the_same_place_are_passed_over(create, listed, copy, monkeypatch):
+    def chosen(checkpoint):
+        return create("model", "open-clip", checkpoint=checkpoint, allow_pickle=True)._checkpoint.weights_file
+
+    (copy / WEIGHTS).rename(copy / "model.safetensors")
+    monkeypatch.setattr(huggingface_hub, "file_exists", lambda _, file, revision: file == WEIGHTS)
+    assert chosen("Tiny:quick") == WEIGHTS
+    assert chosen(str(copy)) == "model.safetensors"
+    (copy / "open_clip_pytorch_model.bin").touch()
+    assert chosen(str(copy)) == "open_clip_pytorch_model.bin"
+
+
+def test_a_transformers_tokenizer_cuts_to_its_end_token_and_goes_with_the_export(ready, copy, clip):
+    from transformers import AutoTokenizer
+
+    AutoTokenizer.from_pretrained(clip).save_pretrained(copy)
+    config = json.loads((copy / "open_clip_config.json").read_text())
+    config["model_cfg"]["text_cfg"] |= {"hf_tokenizer_name": "someone/tokenizer", "pool_type": "last"}
+    (copy / "open_clip_config.json").write_text(json.dumps(config))
+    model, long = ready({"name": "open-clip", "checkpoint": str(copy)}), "two " * 30
+    assert [model.read(text)[1] for text in ("two", long)] == [False, True]
+    assert model._network.tokens(long)[-1] == model._network.tokenizer.eos_token_id
+    scores = ours(model)
+    model.export(Path("merged"))
+    agree(scores, plain("vit", {"checkpoint": "merged"}))
+
+
 @pytest.mark.parametrize(
     ("options", "message"),
     [
