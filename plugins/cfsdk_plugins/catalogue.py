@@ -17,6 +17,7 @@ from cfsdk_plugins.trainers.options import LoraOptions
 _PLUGINS = {
     "source": {
         "coco": ("sources.coco:Coco", "A COCO root, or one COCO annotation file."),
+        "table": ("sources.table:Table", "A CSV, TSV, JSON Lines or Parquet table of image files and captions."),
         "shapes": ("sources.shapes:Shapes", "Random scenes of coloured shapes. It needs no files."),
     },
     "parser": {
@@ -48,6 +49,7 @@ _PLUGINS = {
         "detector": ("filters.detector:Detector", "Checks presence, counts and positions against DETR's boxes."),
         "vqa": ("filters.vqa:Vqa", "Checks attributes, actions and free text by asking SmolVLM."),
         "duplicates": ("filters.duplicates:Duplicates", "Drops invisible edits and repeated pictures."),
+        "withhold": ("filters.withhold:Withhold", "Keeps combinations such as red squares out of training."),
     },
     "model": {
         "transformers": ("models.dual_encoder:DualEncoder", "A CLIP or SigLIP checkpoint of transformers."),
@@ -67,7 +69,20 @@ _PLUGINS = {
     },
     "evaluator": {
         "heldout": ("evaluators.heldout:Heldout", "Text, image and group scores on sets from unseen photos."),
-        "sugarcrepe": ("evaluators.sugarcrepe:SugarCrepe", "The SugarCrepe benchmark."),
+        "axes": ("evaluators.axes:Axes", "Balanced probes of negation, number, binding and space, on unedited photos."),
+        "own": ("evaluators.own:Own", "Retrieval, colours and counts on a held-out part of your captioned images."),
+        "aro": ("evaluators.aro:Aro", "ARO: relation, attribution, COCO order and Flickr order."),
+        "order": ("evaluators.order:Order", "ARO's word-order task, on any captioned images."),
+        "vl-checklist": ("evaluators.vl_checklist:VlCheckList", "VL-CheckList: objects, attributes and relations."),
+        "winoground": ("evaluators.winoground:Winoground", "Winoground's text, image and group scores."),
+        "sdci": ("evaluators.sdci:Sdci", "Summarised Densely Captioned Images: SCM and Neg, at 1 and 5."),
+        "sugarcrepe": ("evaluators.sugarcrepe:SugarCrepe", "SugarCrepe: a caption against a hard negative."),
+        "sugarcrepe-pp": ("evaluators.sugarcrepe:SugarCrepePlusPlus", "SugarCrepe++: a paraphrase must win too."),
+        "whatsup": ("evaluators.whatsup:WhatsUp", "What'sUp: spatial prepositions, with pair and set scores."),
+        "valse": ("evaluators.valse:Valse", "VALSE: a caption against a foil, by linguistic phenomenon."),
+        "zero-shot": ("evaluators.zero_shot:ZeroShot", "Zero-shot classification over class folders."),
+        "linear-probe": ("evaluators.linear_probe:LinearProbe", "Few-shot linear probing, in Elevater's manner."),
+        "retrieval": ("evaluators.retrieval:Retrieval", "Image-to-text and text-to-image recall."),
     },
     "executor": {
         "local": ("executors.local:Local", "Runs shards one by one in this process."),

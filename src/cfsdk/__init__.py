@@ -16,6 +16,7 @@ from cfsdk._data.claims import (
     Thing,
 )
 from cfsdk._data.edits import Canvas, Edit, Pair, Variant
+from cfsdk._data.photo import Photo, near_duplicates
 from cfsdk._data.sample import Credit, Dropped, Sample, open_image
 from cfsdk._data.scene import Box, Entity, Mask, Relation, Scene
 from cfsdk._data.sets import CounterfactualSet, Member
@@ -25,6 +26,7 @@ from cfsdk._engine.parquet import read_sets
 from cfsdk._errors import Skip, UserError
 from cfsdk._files import atomic_path
 from cfsdk._pipeline import Pipeline
+from cfsdk._roles.evaluating import Evaluator, Outcome, Scorer
 from cfsdk._roles.generation import (
     Drawing,
     Executor,
@@ -39,7 +41,7 @@ from cfsdk._roles.generation import (
     Verdict,
 )
 from cfsdk._roles.job import Job
-from cfsdk._roles.learning import Adaptation, Evaluator, Loss, LossValue, Model, Outcome, Scorer, Scores, Trainer
+from cfsdk._roles.learning import Adaptation, Loss, LossValue, Model, Scores, Trainer
 from cfsdk._roles.plugin import Context, ExistingPath, Options, Plugin
 from cfsdk._roles.scoring import Batch, Block
 from cfsdk._run import Run
@@ -78,6 +80,7 @@ __all__ = [
     "Outcome",
     "Pair",
     "Parser",
+    "Photo",
     "Pipeline",
     "Plugin",
     "PluginRecord",
@@ -104,6 +107,7 @@ __all__ = [
     "Verdict",
     "atomic_path",
     "hookimpl",
+    "near_duplicates",
     "open_image",
     "read_sets",
 ]

@@ -5,14 +5,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from cfsdk._engine.evaluation import run_evaluator, summarise
+from cfsdk._engine.evaluation import run_evaluator
 from cfsdk._engine.folder import RunFolder
+from cfsdk._engine.items import write_items
 from cfsdk._engine.layers import assign, overlay, read_preset
+from cfsdk._engine.overlap import read_traces, shared
 from cfsdk._engine.registry import Registry, factory_of
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError
 from cfsdk._files import user_path
-from cfsdk._roles.learning import Evaluator
+from cfsdk._roles.evaluating import Evaluator
 from cfsdk._run import Run, load_tuned
 
 
@@ -20,6 +22,7 @@ def benchmark(
     model: str | Path,
     evaluator: str | Mapping[str, Any] | Evaluator,
     *,
+    items: str | Path | None = None,
     overrides: Mapping[str, Any] | None = None,
     plugins: Iterable[object] = (),
     cache: str | Path | None = None,
@@ -31,12 +34,15 @@ def benchmark(
     Args:
         model: A run folder, or a checkpoint. Unless `model.name` is given, the model that recognises it loads it.
         evaluator: The benchmark, such as `{"name": "sugarcrepe", "data": "...", "images": "..."}`.
+        items: A file for each item's result: Parquet if it ends in `.parquet`, and otherwise JSON Lines.
         overrides: Options under `model.` or `evaluator.`, by dotted key.
         plugins: As for a pipeline.
         cache: As for a pipeline.
         device: As for a pipeline.
         progress: As for a pipeline.
     """
+    if items and user_path(items).exists():
+        raise UserError(f"{items} exists. Choose a new file for --items.")
     run = Run(model) if RunFolder(Path(model)).exists else None
     chosen: dict[str, Any] = {"model": run.config["model"] if run else {}, "evaluator": evaluator}
     for key, value in (overrides or {}).items():
@@ -53,7 +59,25 @@ def benchmark(
     if run:
         load_tuned(run.path, scorer, workshop)
     name = workshop.name(judge)
-    return {name: summarise(run_evaluator(name, judge, scorer, run.sets("heldout") if run else ()))}
+    notes = {"trained_on": _trained_on(run, name, judge)} if run else {}
+    result = run_evaluator(name, judge, scorer, lambda: run.sets("heldout") if run else ())
+    if items:
+        write_items(user_path(items), {name: result})
+    return {name: {**result.summary(), **notes}}
+
+
+def _trained_on(run: Run, name: str, judge: Evaluator) -> int:
+    """Count the run's training photos that a benchmark scores, and warn if there are any."""
+    file = run.path / "trained_on.parquet"
+    if not file.is_file():
+        raise UserError(f"{file} is missing. Repeat the command that made the run.")
+    if found := shared(read_traces(file), judge.photos(), judge.context):
+        id, reason = next(iter(found.items()))
+        judge.context.progress.note(
+            f"warning: {run.path} trained on {len(found)} of {name}'s photos, such as {id}: {reason}. List {name} "
+            "among a new run's evaluators to leave them out."
+        )
+    return len(found)
 
 
 def _reader(registry: Registry, options: Mapping[str, Any]) -> str:

@@ -3,25 +3,29 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
 from cfsdk._benchmark import benchmark
 from cfsdk._data.sample import Dropped
+from cfsdk._download import download
 from cfsdk._engine.config import load_config
-from cfsdk._engine.evaluation import run_evaluator, summarise
+from cfsdk._engine.evaluation import Result, run_evaluator
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.folder import RunFolder, content_digest, count_drops
 from cfsdk._engine.generation import Generation
+from cfsdk._engine.items import write_items
 from cfsdk._engine.layers import without
+from cfsdk._engine.overlap import write_traces
 from cfsdk._engine.parquet import read_sets
+from cfsdk._engine.reading import Reading
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError, suggestion
 from cfsdk._files import atomic_path, remove, user_path, write_json, write_jsonl
-from cfsdk._roles.learning import Evaluator, Loss, Model, Outcome, Trainer
+from cfsdk._roles.evaluating import Evaluator
+from cfsdk._roles.learning import Loss, Model, Trainer
 from cfsdk._run import Run, export_model, load_tuned
 
 _Goal = Literal["sets", "train", "evaluate"]
@@ -76,7 +80,9 @@ class Pipeline:
         self._folder.check(self.config)
         self._workshop = workshop = Workshop(registry, self._config.seed, cache, device, progress)
         self._progress = workshop.context.progress
-        self._generation = Generation(self._config, workshop)
+        self._evaluators: dict[str, Evaluator] = {c.name: workshop.build(c) for c in self._config.evaluators}
+        self._reading = Reading(self._config, workshop, self._evaluators)
+        self._generation = Generation(self._config, workshop, self._reading)
 
     def plan(self, until: str | None = None, *, train: bool = True) -> dict[str, str]:
         """Check the plugins, the data and the weights, and say for each stage whether it is "stored" or "to do".
@@ -127,6 +133,7 @@ class Pipeline:
         return export_model(self.out, self._model, self._workshop, user_path(to), format)
 
     benchmark = staticmethod(benchmark)
+    download = staticmethod(download)
 
     # These import torch, so they are built only for work that needs them.
 
@@ -147,10 +154,6 @@ class Pipeline:
         loss: Loss = self._workshop.build(self._config.loss)
         return loss
 
-    @cached_property
-    def _evaluators(self) -> dict[str, Evaluator]:
-        return {choice.name: self._workshop.build(choice) for choice in self._config.evaluators}
-
     def _stage_count(self, until: str | None) -> int:
         names = self._generation.names
         if until in (None, "filter"):
@@ -167,9 +170,10 @@ class Pipeline:
             self._workshop.context.model = self._model
         learners = [] if goal == "sets" else [*evaluators, self._loss, self._trainer, self._model]
         self._workshop.ready([*learners, *plugins], fetch=False)
-        splits = self._generation.splits  # Reads the data, whose faults should not wait for a download.
-        if splits == {"train"} and any(evaluator.needs_heldout for evaluator in evaluators):
+        samples = self._reading.samples
+        if samples() and not samples("heldout") and any(evaluator.needs_heldout for evaluator in evaluators):
             raise UserError("no source image is held out, so there is nothing to score. Raise --limit or sets.heldout.")
+        self._reading.records  # noqa: B018 - the faults of the data should not wait for a download.
         self._workshop.ready([*plugins, *learners], fetch)
 
     @contextmanager
@@ -198,7 +202,9 @@ class Pipeline:
         key = self._workshop.key
         learning = [key(plugin) for plugin in (self._model, self._loss, self._trainer)]
         trained = digest(self._stored_sets, module_digest(Loss.__module__), learning, self._config.seed)
-        return trained if step == "train" else digest(trained, [key(e) for e in self._evaluators.values()])
+        if step == "train":
+            return trained
+        return digest(trained, module_digest(Result.__module__), [key(e) for e in self._evaluators.values()])
 
     def _reused(self, step: str, key: str) -> bool:
         if done := self._folder.is_done(step, key):
@@ -223,6 +229,7 @@ class Pipeline:
                 self._reset("sets")
             folder.store_sets(files)
             folder.store_drops(drops)
+            write_traces(self.out / "trained_on.parquet", self._reading.trained_on)
             folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records), usage=usage)
             self._note_sets()
         elif "sets" not in folder.manifest["steps"]:
@@ -281,21 +288,22 @@ class Pipeline:
         if self._folder.is_done("train", self._key("train")) and self._reused("evaluate", key):
             return
         # The untuned model goes first, so that a fault in a benchmark shows before the training is paid for.
-        outcomes = {"before": self._score("before")}
+        before = self._score("before", {})
         self._train()
         load_tuned(self.out, self._model, self._workshop)
-        outcomes["after"] = self._score("after")
+        after = self._score("after", before)
         self._reset("evaluate")
-        for when, results in outcomes.items():
-            records = ({"evaluator": name, **asdict(o)} for name, found in results.items() for o in found)
-            write_jsonl(self.out / "outcomes" / f"{when}.jsonl", records)
-        metrics = {when: {name: summarise(o) for name, o in results.items()} for when, results in outcomes.items()}
+        metrics, overlaps = {}, self._reading.overlaps
+        for when, results in {"before": before, "after": after}.items():
+            write_items(self.out / "outcomes" / f"{when}.parquet", results)
+            metrics[when] = {name: {**r.summary(), "left_out": len(overlaps[name])} for name, r in results.items()}
         write_json(self.out / "metrics.json", metrics)
         self._folder.finish("evaluate", key)
         self._workshop.registry.hook.cfsdk_stage(stage="evaluate", reused=False)
 
-    def _score(self, when: str) -> dict[str, list[Outcome]]:
+    def _score(self, when: str, before: Mapping[str, Result]) -> dict[str, Result]:
+        heldout = partial(read_sets, self.out, "heldout")
         return {
-            name: run_evaluator(f"{name} {when}", evaluator, self._model, read_sets(self.out, "heldout"))
+            name: run_evaluator(f"{name} {when}", evaluator, self._model, heldout, before.get(name))
             for name, evaluator in self._evaluators.items()
         }

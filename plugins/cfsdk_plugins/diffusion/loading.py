@@ -14,7 +14,7 @@ from cfsdk import UserError
 from cfsdk_plugins.diffusion.checkpoint import AdapterCheckpoint, PipelineCheckpoint
 from cfsdk_plugins.diffusion.options import PaintingOptions
 from cfsdk_plugins.diffusion.pictures import embeddings_of
-from cfsdk_plugins.models.network import quietly
+from cfsdk_plugins.models.loading import quietly
 
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 

@@ -1,6 +1,5 @@
 """Dropping edits that cannot be seen, and pictures that the data holds twice."""
 
-import io
 import json
 from collections.abc import Iterable
 from functools import lru_cache
@@ -8,11 +7,10 @@ from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
-from PIL import Image
 from pydantic import Field
 
 import cfsdk
-from cfsdk import CounterfactualSet, Filter, Skip, Verdict, open_image
+from cfsdk import CounterfactualSet, Filter, Photo, Skip, Verdict, near_duplicates
 
 
 class Duplicates(Filter):
@@ -25,20 +23,11 @@ class Duplicates(Filter):
     options: Options
 
     def prepare(self, sets: Iterable[CounterfactualSet], folder: Path) -> None:
-        from scipy.spatial import KDTree
-
         found = [(item.set_id, item.source_id, _thumbnail(item.members[0].image)) for item in sets]
         repeats: dict[str, str] = {}
-        if found:
-            # Block means differ no more than pixels do, so a search among them misses no duplicate.
-            coarse = [thumbnail.reshape(2, 16, 2, 16, 3).mean(axis=(1, 3)).ravel() for *_, thumbnail in found]
-            tree = KDTree(coarse)
-            for index, (set_id, source_id, thumbnail) in enumerate(found):
-                near = sorted(tree.query_ball_point(coarse[index], self.options.tolerance, p=np.inf))
-                for other_id, other_source, other in (found[earlier] for earlier in near if earlier < index):
-                    if other_source != source_id and _gap(thumbnail, other) <= self.options.tolerance:
-                        repeats[set_id] = other_id
-                        break
+        for earlier, later in near_duplicates([thumbnail for *_, thumbnail in found], self.options.tolerance):
+            if found[earlier][1] != found[later][1]:
+                repeats.setdefault(found[later][0], found[earlier][0])
         (folder / "repeats.json").write_text(json.dumps(repeats))
 
     def judge(self, item: CounterfactualSet, prepared: Path) -> list[Verdict]:
@@ -61,7 +50,7 @@ def _repeats(prepared: Path) -> dict[str, str]:
 
 
 def _thumbnail(encoded: bytes) -> NDArray[np.uint8]:
-    return np.asarray(open_image(io.BytesIO(encoded)).resize((32, 32), Image.Resampling.BOX))
+    return Photo(encoded).thumbnail(32)
 
 
 def _gap(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> int:

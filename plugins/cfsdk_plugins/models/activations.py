@@ -11,13 +11,21 @@ from torch import Tensor
 from cfsdk import atomic_path
 
 
+def _file(folder: Path, data: bytes) -> Path:
+    name = hashlib.sha256(data).hexdigest()[:32]
+    return folder / name[:2] / f"{name}.npy"
+
+
+def holds(folder: Path, data: bytes) -> bool:
+    return _file(folder, data).is_file()
+
+
 def stored(folder: Path, inputs: Sequence[bytes], compute: Callable[[list[int]], Tensor], batch_size: int) -> Tensor:
     """Return a row for each input, calling `compute` with the positions of those that the folder lacks.
 
     The folder's name must say everything else that decides the result.
     """
-    names = [hashlib.sha256(data).hexdigest()[:32] for data in inputs]
-    files = [folder / name[:2] / f"{name}.npy" for name in names]
+    files = [_file(folder, data) for data in inputs]
     rows, missing = {}, []
     for file, position in {file: position for position, file in enumerate(files)}.items():
         try:

@@ -14,7 +14,8 @@ from torch import Tensor
 from cfsdk import Adaptation, Model, UserError
 from cfsdk_plugins.models import activations
 from cfsdk_plugins.models.checkpoint import Checkpoint
-from cfsdk_plugins.models.network import Network, quietly
+from cfsdk_plugins.models.loading import quietly
+from cfsdk_plugins.models.network import Network
 
 ADAPTER_VERSION = 1
 _NOTES = "cfsdk.json"
@@ -117,9 +118,11 @@ class Adaptable(Model):
             with torch.no_grad(), torch.autocast(torch.device(self.context.device).type, enabled=False):
                 return compute(rows)
 
+        return activations.stored(self._shelf(what, how), keys, frozen, self.options.batch_size)
+
+    def _shelf(self, what: str, how: str) -> Path:
         name = hashlib.sha256(f"{self.fingerprint()} {_code_version(self._frozen_code)} {how}".encode()).hexdigest()
-        folder = self.context.cache / "activations" / f"{name[:20]}-{what}"
-        return activations.stored(folder, keys, frozen, self.options.batch_size)
+        return self.context.cache / "activations" / f"{name[:20]}-{what}"
 
     @property
     def bias(self) -> Tensor:

@@ -8,6 +8,7 @@ import torch
 from torch import Tensor
 
 from cfsdk import Adaptation, UserError
+from cfsdk_plugins.models import activations
 from cfsdk_plugins.models.adaptable import Adaptable, Side
 from cfsdk_plugins.models.network import Network
 from cfsdk_plugins.models.options import TransformersOptions
@@ -63,12 +64,25 @@ class DualEncoder(Adaptable):
         tower, device = getattr(self._network, side), self.context.device
         cut, positions = tower.frozen_steps(getattr(self._adaptation, side, None)), positions.to(device)
 
-        def frozen(rows: list[int]) -> Tensor:
-            states: Tensor = tower.run(inputs(rows).to(device), positions[rows], stop=cut)
-            return states
+        def up_to(step: int, rows: list[int]) -> Tensor:
+            if not step:
+                return inputs(rows)
+            return self._stored(
+                f"{side}-{step}", how, [keys[row] for row in rows], lambda some: go_on(step, [rows[i] for i in some])
+            )
 
-        states = self._stored(f"{side}-{cut}", how, keys, frozen) if cut else inputs(list(range(len(keys))))
-        features: Tensor = tower.run(states.to(device), positions, start=cut)
+        def go_on(stop: int, rows: list[int]) -> Tensor:
+            """Start each row from the highest layer that some other run has stored for it."""
+            shelves = {step: self._shelf(f"{side}-{step}", how) for step in range(stop - 1, 0, -1)}
+            starts = [next((s for s in shelves if activations.holds(shelves[s], keys[row])), 0) for row in rows]
+            done: dict[int, Tensor] = {}
+            for start in set(starts):
+                some = [row for row, first in zip(rows, starts, strict=True) if first == start]
+                states = tower.run(up_to(start, some).to(device), positions[some], start, stop)
+                done.update(zip(some, states, strict=True))
+            return torch.stack([done[row] for row in rows])
+
+        features: Tensor = tower.run(up_to(cut, list(range(len(keys)))).to(device), positions, start=cut)
         return features
 
     @property

@@ -8,7 +8,22 @@ import torch
 
 from cfsdk import UserError
 from cfsdk_plugins.models.checkpoint import Checkpoint
-from cfsdk_plugins.models.network import quietly
+
+
+@contextmanager
+def quietly() -> Iterator[None]:
+    """Hold back transformers' bars and its harmless warnings. What matters in them is checked here."""
+    from transformers.utils import logging
+
+    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
+    logging.set_verbosity_error()
+    logging.disable_progress_bar()
+    try:
+        yield
+    finally:
+        logging.set_verbosity(verbosity)
+        if bars:
+            logging.enable_progress_bar()
 
 
 @contextmanager

@@ -1,8 +1,7 @@
 """A loaded CLIP or SigLIP, with the preprocessing that it was trained with."""
 
 import io
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import lru_cache
 from typing import Any
 
@@ -11,25 +10,10 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from cfsdk import UserError, open_image
+from cfsdk import open_image
 from cfsdk_plugins.models.checkpoint import Checkpoint
+from cfsdk_plugins.models.loading import load_model, load_processor, require_vocabulary
 from cfsdk_plugins.models.towers import towers_of
-
-
-@contextmanager
-def quietly() -> Iterator[None]:
-    """Hold back transformers' bars and its harmless warnings. What matters in them is checked here."""
-    from transformers.utils import logging
-
-    verbosity, bars = logging.get_verbosity(), logging.is_progress_bar_enabled()
-    logging.set_verbosity_error()
-    logging.disable_progress_bar()
-    try:
-        yield
-    finally:
-        logging.set_verbosity(verbosity)
-        if bars:
-            logging.enable_progress_bar()
 
 
 class Network:
@@ -45,33 +29,9 @@ class Network:
     """
 
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        from transformers import AutoModel, AutoProcessor
-
-        folder, name = checkpoint.folder, checkpoint.name
-        try:
-            with quietly():
-                self.model, found = AutoModel.from_pretrained(
-                    folder,
-                    dtype=torch.float32,
-                    attn_implementation="sdpa",
-                    use_safetensors=not checkpoint.is_pickled,
-                    trust_remote_code=False,
-                    output_loading_info=True,
-                )
-                self.processor = AutoProcessor.from_pretrained(folder, trust_remote_code=False)
-        except Exception as error:  # A damaged file raises whatever its parser does.
-            cause = (str(error).strip() or type(error).__name__).splitlines()[0]
-            raise UserError(
-                f"{name} cannot be loaded ({cause}). Download or save the checkpoint again, whole."
-            ) from None
-        if missing := sorted(found["missing_keys"]):
-            raise UserError(
-                f"{name} lacks {len(missing)} of its weights, such as {missing[0]}. Use a whole checkpoint."
-            )
-        tokenizer = self.processor.tokenizer
-        if len(tokenizer) <= len(tokenizer.all_special_ids):  # transformers makes an empty one without complaint.
-            raise UserError(f"{name} has no tokenizer files. Save the processor beside the model.")
-        self.model.requires_grad_(False).eval().to(device)
+        self.model = load_model(checkpoint, "AutoModel", attn_implementation="sdpa").to(device)
+        self.processor = load_processor(checkpoint)
+        require_vocabulary(checkpoint.name, self.processor.tokenizer)
         self.vision, self.text = towers_of(self.model)
         self.is_clip = self.model.config.model_type == "clip"
         zero = torch.zeros(1, device=device)

@@ -24,7 +24,7 @@ app = typer.Typer(
 
 ConfigFile = Annotated[Path | None, typer.Argument(help="A YAML file, laid over the preset.", show_default=False)]
 Preset = Annotated[str | None, typer.Option(metavar="NAME", help="quickstart, cpu (the default with --data) or paper.")]
-Data = Annotated[Path | None, typer.Option(metavar="PATH", help="A COCO root or one annotation file.")]
+Data = Annotated[Path | None, typer.Option(metavar="PATH", help="A COCO root, one annotation file, or a table.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a folder under runs/.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Read only the first N source images.")]
 Settings = Annotated[
@@ -74,7 +74,7 @@ def run(
     if dry_run:
         _show_plan(pipeline, None, train=True)
     else:
-        tables.print_metrics(pipeline.run().metrics)
+        tables.print_changes(pipeline.run().metrics)
         print(f"Report: {pipeline.out / 'report.html'}")
 
 
@@ -107,16 +107,17 @@ def evaluate(
     benchmark: Annotated[str, typer.Option(metavar="NAME", help="An evaluator's name.")],
     data: Annotated[Path | None, typer.Option(metavar="PATH", help="The benchmark's files.")] = None,
     images: Annotated[Path | None, typer.Option(metavar="DIR", help="Its images, if they lie apart.")] = None,
+    items: Annotated[Path | None, typer.Option(metavar="FILE", help="Keep each item: .jsonl or .parquet.")] = None,
     settings: Settings = None,
     as_json: AsJson = False,
 ) -> None:
     """Score one model on one benchmark."""
-    paths = {name: path for name, path in {"data": data, "images": images}.items() if path is not None}
-    result = Pipeline.benchmark(model, {"name": benchmark, **paths}, overrides=dict(_overrides(settings)))
+    paths = {name: str(path) for name, path in {"data": data, "images": images}.items() if path is not None}
+    result = Pipeline.benchmark(model, {"name": benchmark, **paths}, items=items, overrides=dict(_overrides(settings)))
     if as_json:
         print(json.dumps(result, indent=2))
     else:
-        tables.print_metrics({"score": result})
+        tables.print_scores(result)
 
 
 @app.command()

@@ -1,7 +1,7 @@
 """Results as tables on stdout."""
 
 import json
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from typing import Any
 
 from rich import box
@@ -18,16 +18,39 @@ def _print(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool 
     Console(markup=False, highlight=False, emoji=False).print(table)
 
 
-def print_metrics(columns: Mapping[str, Mapping[str, Any]]) -> None:
-    """Print each evaluator's score and splits, with a column for each model."""
-    results = list(columns.values())
+def _parts(results: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
+    for name, result in results.items():
+        yield name, result
+        yield from ((f"  {split}", part) for split, part in result["splits"].items())
+
+
+def _number(value: float | None) -> str:
+    return "" if value is None else f"{value:.1f}"
+
+
+def print_scores(results: Mapping[str, Any]) -> None:
+    """Print one model's scores, with their splits and further measures."""
     rows = []
-    for name, first in results[0].items():
-        rows.append([name, str(first["n"]), *(f"{result[name]['score']:.1f}" for result in results)])
-        for split, part in first["splits"].items():
-            rows.append([f"  {split}", str(part["n"]), *(f"{r[name]['splits'][split]['score']:.1f}" for r in results)])
+    for label, part in _parts(results):
+        figures = [_number(part["score"]), "{:.1f} to {:.1f}".format(*part["interval"])]
+        rows.append([label, str(part["n"]), *figures, _number(part["chance"]), _number(part["text_only"])])
+        rows[-1].append(str(part["ties"]))
+        for name, interval in part["measure_intervals"].items():
+            rows.append([f"    ({name})", "", _number(part[name]), "{:.1f} to {:.1f}".format(*interval), "", "", ""])
+    _print(["% correct", "n", "score", "95% interval", "chance", "text only", "ties"], rows, numbers=True)
+    for name, result in results.items():
+        print(f"{name}: {result['average']}; {result['coverage']:.1f}% of the items were scored.")
+
+
+def print_changes(metrics: Mapping[str, Any]) -> None:
+    """Print a run's scores before and after, with the paired interval of each change."""
+    rows = []
+    for (label, old), (_, new) in zip(_parts(metrics["before"]), _parts(metrics["after"]), strict=True):
+        change = "{:+.1f} ({:+.1f} to {:+.1f})".format(new["change"]["score"], *new["change"]["interval"])
+        rows.append([label, str(new["n"]), *map(_number, (old["score"], new["score"])), change])
+        rows[-1] += map(_number, (new["chance"], new["text_only"]))
     if rows:
-        _print(["% correct", "n", *columns], rows, numbers=True)
+        _print(["% correct", "n", "before", "after", "change (95%)", "chance", "text only"], rows, numbers=True)
 
 
 def print_plugins(described: Sequence[Mapping[str, Any]], with_options: bool) -> None:

@@ -1,5 +1,6 @@
 """What a source yields."""
 
+import hashlib
 from pathlib import Path
 from typing import BinaryIO
 
@@ -8,6 +9,8 @@ from PIL import Image, ImageOps
 
 from cfsdk._data.scene import Scene, Value
 from cfsdk._errors import Skip
+
+UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
 
 
 class Credit(Value):
@@ -53,6 +56,10 @@ class Sample(Value):
     def credit(self) -> Credit:
         return Credit(id=self.id, licence=self.licence, url=self.url)
 
+    def is_heldout(self, share: float) -> bool:
+        """Split by a hash of the group or id alone, so that no seed, limit or order moves a photo across."""
+        return int.from_bytes(hashlib.sha256((self.group or self.id).encode()).digest()[:8]) / 2**64 < share
+
     def open(self) -> Image.Image:
         """Return the photo in RGB, turned as its annotations expect. Raises `Skip` if it cannot be used."""
         if self.path is None:
@@ -61,7 +68,7 @@ class Sample(Value):
             return open_image(self.path, self.size)
         except FileNotFoundError:
             raise Skip(f"missing photo: {self.path} does not exist; restore it or correct its file name") from None
-        except (OSError, ValueError, SyntaxError, Image.DecompressionBombError) as error:
+        except UNREADABLE as error:
             raise Skip(f"unreadable photo: {self.path}: {error}; replace the file") from None
 
 

@@ -148,7 +148,7 @@ def load_config(
     for origin, key, value in changes:
         origins[key.partition(".")[0]] = origin
         try:
-            tree = assign(tree, key, _as_source(registry, value) if key == "data" else value)
+            tree = assign(tree, key, as_source(registry, value) if key == "data" else value)
         except UserError as error:
             raise UserError(f"{origin}{key}: {error}") from None
     for key, value in tree.items():
@@ -167,7 +167,7 @@ def _names_data(key: str, value: Any) -> bool:
     return not isinstance(source, Mapping) or source["name"] != "shapes" or "path" in source
 
 
-def _as_source(registry: Registry, given: Any) -> Any:
+def as_source(registry: Registry, given: Any) -> Any:
     """Work out which source reads a path that is given without one."""
     if isinstance(given, Path) or (isinstance(given, str) and ("source", given) not in registry.records):
         given = {"path": given}

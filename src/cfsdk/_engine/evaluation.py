@@ -1,55 +1,126 @@
-"""Handing a model to an evaluator as a scoring function, and adding up the outcomes."""
+"""Running an evaluator with its baselines, and adding up the outcomes."""
 
-from collections.abc import Iterable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
 from typing import Any
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cfsdk._data.sets import CounterfactualSet
+from cfsdk._engine.averages import Average
+from cfsdk._engine.blind import baselines
+from cfsdk._engine.fingerprint import digest
+from cfsdk._engine.scorer import ModelScorer
 from cfsdk._errors import UserError
-from cfsdk._roles.learning import Evaluator, Model, Outcome
-from cfsdk._roles.scoring import Block
+from cfsdk._roles.evaluating import Evaluator, Outcome, Scorer
+from cfsdk._roles.learning import Model
 
-_BLOCKS_AT_ONCE = 16
+Heldout = Callable[[], Iterable[CounterfactualSet]]
+
+
+@dataclass(frozen=True)
+class Result:
+    """One model on one benchmark.
+
+    Attributes:
+        outcomes: The items that were scored.
+        missing: The items whose image is absent.
+        blind: For each text-only scorer, how it did on each scored item.
+        average: Which average the main score is.
+        cut: The texts that were too long for the model.
+        before: The untuned model's result on the same items, if this is the tuned one's.
+    """
+
+    outcomes: Sequence[Outcome]
+    missing: Sequence[Outcome]
+    blind: dict[str, list[float]]
+    average: str
+    cut: set[str] = field(default_factory=set)
+    before: "Result | None" = None
+
+    def summary(self) -> dict[str, Any]:
+        """Add up the outcomes, overall and by split. Scores are percentages."""
+        splits = sorted({outcome.split for outcome in self.outcomes})
+        return {
+            **self._part(None),
+            "average": self.average,
+            "cut_captions": len(self.cut),
+            "items_hash": digest([(o.split, o.id, o.true, o.false) for o in self.outcomes]),
+            "splits": {split: self._part(split) for split in splits},
+        }
+
+    def _part(self, split: str | None) -> dict[str, Any]:
+        rows = [row for row, outcome in enumerate(self.outcomes) if split in (None, outcome.split)]
+        outcomes = [self.outcomes[row] for row in rows]
+        average, correct = Average(outcomes), [float(outcome.correct) for outcome in outcomes]
+        blind = {name: average.mean([values[row] for row in rows]) for name, values in self.blind.items()}
+        best = max(blind, key=blind.__getitem__, default=None)
+        chances = [outcome.chance for outcome in outcomes if outcome.chance is not None]
+        missing = sum(split in (None, outcome.split) for outcome in self.missing)
+        measures, intervals = {}, {}
+        for name in dict.fromkeys(name for outcome in outcomes for name in outcome.measures):
+            some = [outcome for outcome in outcomes if name in outcome.measures]
+            own, values = Average(some), [float(outcome.measures[name]) for outcome in some]
+            measures[name], intervals[name] = own.mean(values), own.interval(values)
+        part: dict[str, Any] = {
+            **measures,
+            "score": average.mean(correct),
+            "interval": average.interval(correct),
+            "correct": int(sum(correct)),
+            "n": len(outcomes),
+            "coverage": 100 * len(outcomes) / (len(outcomes) + missing),
+            "ties": sum(bool(outcome.tie) for outcome in outcomes),
+            "chance": average.mean(chances) if len(chances) == len(outcomes) else None,
+            "text_only": best and blind[best],
+            "text_only_scorer": best,
+            "measure_intervals": intervals,
+        }
+        if split and len(cells := _cells(outcomes)) > 1:
+            part["cells"] = cells
+        if self.before:
+            gains = [now - self.before.outcomes[row].correct for now, row in zip(correct, rows, strict=True)]
+            part["change"] = {"score": average.mean(gains), "interval": average.interval(gains, lowest=-1)}
+        return part
+
+
+def _cells(outcomes: Sequence[Outcome]) -> dict[str, float]:
+    """Return the scores of the groups that a split is the mean of."""
+    groups: dict[str, list[Outcome]] = {}
+    for outcome in outcomes:
+        if inner := outcome.cells[outcome.cells[:1] == (outcome.split,) :]:
+            groups.setdefault(inner[0], []).append(outcome)
+    return {name: Average(some).mean([float(o.correct) for o in some]) for name, some in sorted(groups.items())}
+
+
+def measure(title: str, evaluator: Evaluator, score: Scorer, heldout: Heldout, before: Result | None = None) -> Result:
+    """Run an evaluator. With `before`, its baselines are reused, and the changes from it are reported."""
+    found = list(evaluator.evaluate(score, heldout()))
+    outcomes = [outcome for outcome in found if not outcome.missing]
+    if not outcomes:
+        raise UserError(f"{title}: there is nothing to score. Check the evaluator's data.")
+    ids = [(outcome.split, outcome.id) for outcome in outcomes]
+    if repeated := [id for id, count in Counter(ids).items() if count > 1]:
+        raise UserError(f'{title}: the item "{"/".join(repeated[0])}" comes twice. Give each item its own id.')
+
+    def same_items(others: Iterable[Outcome]) -> list[Outcome]:
+        others = [outcome for outcome in others if not outcome.missing]
+        if [(outcome.split, outcome.id) for outcome in others] != ids:
+            raise UserError(f"{title}: the items differ from one call to the next. Make them depend on a seed alone.")
+        return others
+
+    if before:
+        same_items(before.outcomes)
+    blind = before.blind if before else baselines(outcomes, lambda s: same_items(evaluator.evaluate(s, heldout())))
+    cut = score.cut if isinstance(score, ModelScorer) else set()
+    return Result(outcomes, [o for o in found if o.missing], blind, evaluator.average, cut, before)
 
 
 def run_evaluator(
-    title: str, evaluator: Evaluator, model: Model, heldout: Iterable[CounterfactualSet]
-) -> list[Outcome]:
-    import torch
-
-    def score(blocks: Sequence[Block]) -> list[NDArray[np.float32]]:
-        answers: list[NDArray[np.float32]] = []
-        with evaluator.context.progress.track(title, len(blocks)) as advance, torch.no_grad():
-            for start in range(0, len(blocks), _BLOCKS_AT_ONCE):
-                scores = model.score(blocks[start : start + _BLOCKS_AT_ONCE]).blocks
-                answers += [block.float().cpu().numpy() for block in scores]
-                advance(len(scores))
-        if not all(np.isfinite(answer).all() for answer in answers):
-            raise UserError(f"{title}: the model gave a score that is NaN or infinite, so its weights are unusable.")
-        return answers
-
-    outcomes = list(evaluator.evaluate(score, heldout))
-    if not outcomes:
-        raise UserError(f"{title}: there is nothing to score. Check the evaluator's data.")
-    return outcomes
-
-
-def summarise(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    """Pool the outcomes, overall and by split. Scores and measures are percentages."""
-    splits = sorted({outcome.split for outcome in outcomes})
-    return {**_pool(outcomes), "splits": {name: _pool([o for o in outcomes if o.split == name]) for name in splits}}
-
-
-def _pool(outcomes: Sequence[Outcome]) -> dict[str, Any]:
-    correct = sum(bool(outcome.correct) for outcome in outcomes)
-    names = dict.fromkeys(name for outcome in outcomes for name in outcome.measures)
-    measures = {name: [bool(o.measures[name]) for o in outcomes if name in o.measures] for name in names}
-    return {
-        **{name: 100 * sum(values) / len(values) for name, values in measures.items()},
-        "score": 100 * correct / len(outcomes),
-        "correct": correct,
-        "n": len(outcomes),
-        "ties": sum(bool(outcome.tie) for outcome in outcomes),
-    }
+    title: str, evaluator: Evaluator, model: Model, heldout: Heldout, before: Result | None = None
+) -> Result:
+    progress = evaluator.context.progress
+    result = measure(title, evaluator, ModelScorer(model, title, progress), heldout, before)
+    if result.missing:
+        progress.note(f"warning: {title}: {len(result.missing)} items have no image, and are left out")
+    if result.cut:
+        progress.note(f"{title}: {len(result.cut)} captions are too long for the model, and are cut")
+    return result

@@ -23,7 +23,7 @@ _FORMAT = "cfsdk run"
 
 # In order: when a step is redone, its outputs and those of all later steps are stale.
 _OUTPUTS = {
-    "sets": ("sets", "dropped.jsonl"),
+    "sets": ("sets", "dropped.jsonl", "trained_on.parquet"),
     "train": ("adapter", "training.jsonl"),
     "evaluate": ("metrics.json", "outcomes"),
 }

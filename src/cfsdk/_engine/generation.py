@@ -13,12 +13,12 @@ from cfsdk._engine.config import Config
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.jobs import Work, do_all
 from cfsdk._engine.parquet import read_set_file, sets_table
+from cfsdk._engine.reading import Reading
 from cfsdk._engine.steps import Parsed, Plan, Report
 from cfsdk._engine.store import Stage, records_table
 from cfsdk._engine.workshop import Workshop
-from cfsdk._errors import UserError
 from cfsdk._files import atomic_path
-from cfsdk._roles.generation import Executor, Filter, Parser, Renderer, Source, Variator
+from cfsdk._roles.generation import Executor, Filter, Parser, Renderer, Variator
 from cfsdk._roles.plugin import Plugin
 
 SHARD_SIZE = 64
@@ -27,9 +27,9 @@ SHARD_SIZE = 64
 class Generation:
     """The stages from a source to filtered sets: parse, vary, render, and one for each filter."""
 
-    def __init__(self, config: Config, workshop: Workshop) -> None:
+    def __init__(self, config: Config, workshop: Workshop, reading: Reading) -> None:
         self._config, self._workshop, self._context = config, workshop, workshop.context
-        self._source: Source = workshop.build(config.data)
+        self._reading = reading
         self._parser: Parser = workshop.build(config.parser)
         self._context.parser = self._parser
         self._variators: list[Variator] = [workshop.build(choice) for choice in config.variators]
@@ -40,7 +40,7 @@ class Generation:
 
     def plugins(self, stages: int) -> list[Plugin]:
         """Return the plugins that the first so many stages use."""
-        first = [self._source, self._parser, *self._variators, self._renderer, self._executor]
+        first = [self._reading.source, self._parser, *self._variators, self._renderer, self._executor]
         return [*first, *self._filters[: max(stages - 3, 0)]]
 
     def _workers(self, stage: int) -> Sequence[Plugin]:
@@ -48,21 +48,9 @@ class Generation:
         workers: list[Sequence[Plugin]] = [[self._parser], self._variators, [self._renderer]]
         return workers[stage] if stage < 3 else [self._filters[stage - 3]]
 
-    @cached_property
-    def records(self) -> list[Sample | Dropped]:
-        """What the source yields, up to the limit."""
-        records = list(islice(self._source.read(), self._source.options.limit))
-        ids = Counter(record.id for record in records if isinstance(record, Sample))
-        if repeated := [id for id, count in ids.items() if count > 1]:
-            raise UserError(f'data: the image id "{repeated[0]}" is used more than once. Give each image its own id.')
-        if not records:
-            raise UserError("data: the source holds no images.")
-        return records
-
     @property
-    def splits(self) -> set[str]:
-        """The splits that hold at least one source image."""
-        return {steps.split_of(r, self._config.sets.heldout) for r in self.records if isinstance(r, Sample)}
+    def records(self) -> list[Sample | Dropped]:
+        return self._reading.records
 
     @property
     def shards(self) -> range:

@@ -1,6 +1,5 @@
 """What each stage of generation does to one record."""
 
-import hashlib
 import io
 from collections.abc import Callable, Sequence
 from dataclasses import replace
@@ -47,9 +46,7 @@ class Plan(Value):
 
 
 def split_of(sample: Sample, heldout: float) -> Split:
-    """Split by a hash of the group or id alone, so that no seed, limit or order moves a photo across."""
-    hashed = hashlib.sha256((sample.group or sample.id).encode()).digest()
-    return "heldout" if int.from_bytes(hashed[:8]) / 2**64 < heldout else "train"
+    return "heldout" if sample.is_heldout(heldout) else "train"
 
 
 def parse(sample: Sample, parser: Parser, heldout: float) -> Parsed:

@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from cfsdk._engine.config import Choice, choose
+from cfsdk._engine.config import Choice, as_source, choose
 from cfsdk._engine.fingerprint import class_digest, digest
 from cfsdk._engine.layers import without
 from cfsdk._engine.registry import Registry, factory_of
@@ -34,8 +34,8 @@ class Workshop:
         self._built: dict[int, tuple[Plugin, str, Any]] = {}
 
     def create(self, role: str, given: Any) -> Any:
-        """Build a plugin from a name, a mapping or an object."""
-        return self.build(choose(self.registry, role, given))
+        """Build a plugin from a name, a mapping or an object. A source may be given by its path alone."""
+        return self.build(choose(self.registry, role, as_source(self.registry, given) if role == "source" else given))
 
     def build(self, choice: Choice) -> Any:
         if isinstance(choice.origin, Plugin):
@@ -63,23 +63,24 @@ class Workshop:
         checked = list(self._check(plugins))
         if fetch:
             for plugin in checked:
-                with self._blaming(plugin):
+                with self.blaming(plugin):
                     plugin.fetch()
 
     def _check(self, plugins: Iterable[Plugin]) -> Iterator[Plugin]:
         for plugin in plugins:
-            with self._blaming(plugin):
+            with self.blaming(plugin):
                 plugin.check()
                 yield from self._check(self._needs(plugin))
             yield plugin
 
     def needs_model(self, plugin: Plugin) -> bool:
         """Say whether a plugin, or any of its parts, uses the run's model."""
-        with self._blaming(plugin):
+        with self.blaming(plugin):
             return plugin.needs_model or any(map(self.needs_model, plugin.parts()))
 
     @contextmanager
-    def _blaming(self, plugin: Plugin) -> Iterator[None]:
+    def blaming(self, plugin: Plugin) -> Iterator[None]:
+        """Put the plugin's name before any message for the user."""
         try:
             yield
         except UserError as error:

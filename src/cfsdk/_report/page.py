@@ -12,8 +12,6 @@ from cfsdk._engine.parquet import read_sets
 from cfsdk._report.curve import curve
 from cfsdk._report.gallery import Gallery
 
-_COUNTS = ("score", "correct", "n", "ties", "splits")
-
 
 def render_page(folder: RunFolder) -> str:
     gallery = Gallery()
@@ -27,7 +25,7 @@ def render_page(folder: RunFolder) -> str:
         labels.update(label for row in item.labels for label in row)
     drops = [Dropped(**drop) for drop in folder.read("dropped.jsonl", [])]
     metrics, config = folder.read("metrics.json", {}), folder.config
-    measures = {name: [key for key in found if key not in _COUNTS] for name, found in metrics.get("after", {}).items()}
+    measures = {name: list(found["measure_intervals"]) for name, found in metrics.get("after", {}).items()}
     templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
     source = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
     return templates.from_string(source).render(

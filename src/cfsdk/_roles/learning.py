@@ -1,13 +1,10 @@
-"""The roles that train a model on sets and score it."""
+"""The roles that train a model on sets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, ClassVar, Literal
-
-import numpy as np
-from numpy.typing import NDArray
+from typing import TYPE_CHECKING, ClassVar, Literal
 
 from cfsdk._data.scene import Value
 from cfsdk._data.sets import CounterfactualSet
@@ -173,43 +170,3 @@ class Trainer(Plugin, ABC):
 
         Keep what is needed to resume in the folder `checkpoints`. After resuming, yield the earlier steps first.
         """
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """How a model did on one item of a benchmark.
-
-    Attributes:
-        id: The item's id.
-        split: The part of the benchmark that it belongs to.
-        correct: Whether the model got it right. A tie is wrong.
-        tie: Whether scores that had to differ were equal.
-        measures: Further yes-or-no results, each of which is reported as a percentage.
-        scores: The similarities behind the result.
-    """
-
-    id: str
-    split: str
-    correct: bool
-    tie: bool = False
-    measures: dict[str, bool] = field(default_factory=dict)
-    scores: Sequence[Any] = ()
-
-
-Scorer = Callable[[Sequence[Block]], list[NDArray[np.float32]]]
-"""Answers each block with an (images, texts) array of finite similarities."""
-
-
-class Evaluator(Plugin, ABC):
-    """Runs a benchmark. One that reads files has the options `data` and, if they lie apart, `images`."""
-
-    role = "evaluator"
-
-    @property
-    def needs_heldout(self) -> bool:
-        """Whether it scores the run's held-out sets. A run that holds nothing out is then refused at the start."""
-        return False
-
-    @abstractmethod
-    def evaluate(self, score: Scorer, heldout: Iterable[CounterfactualSet]) -> Iterable[Outcome]:
-        """Yield an outcome for each item. `heldout` holds the run's sets from photos that it did not train on."""

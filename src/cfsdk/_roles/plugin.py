@@ -53,6 +53,8 @@ class Context:
         create: `create(role, config)` builds another plugin, for one that is made of others.
         model: The run's model, for a plugin that sets `needs_model`.
         parser: The run's parser. A plugin that uses it lists it in `parts`.
+        samples: `samples()` returns the run's source samples, and `samples("heldout")` those of one split. Outside a
+            run there are none.
     """
 
     model: "Model"
@@ -67,6 +69,7 @@ class Context:
         device: str | None = None,
     ) -> None:
         self.seed, self.cache, self.progress, self.create, self._device = seed, cache, progress, create, device
+        self.samples: Callable[..., list[Sample]] = lambda split=None: []
 
     @property
     def job(self) -> Job:

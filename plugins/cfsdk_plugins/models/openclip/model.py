@@ -12,7 +12,7 @@ from torch import Tensor
 
 from cfsdk import Adaptation
 from cfsdk_plugins.models.adaptable import Adaptable, Side
-from cfsdk_plugins.models.network import quietly
+from cfsdk_plugins.models.loading import quietly
 from cfsdk_plugins.models.openclip.checkpoint import CONFIG, WEIGHTS, OpenClipCheckpoint
 from cfsdk_plugins.models.openclip.network import OpenClipNetwork, build
 from cfsdk_plugins.models.openclip.slices import fuse, targets_in

@@ -1,0 +1,105 @@
+"""Rule-made probes of negation, number, attribute binding and space, on unedited photos or on shapes."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import permutations
+from random import Random
+from typing import Literal
+
+from pydantic import Field
+
+from cfsdk import ExistingPath, Outcome, Photo, Sample, Scene, Scorer, Skip, UserError
+from cfsdk_plugins.domain import nouns
+from cfsdk_plugins.evaluators import scene_facts
+from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
+from cfsdk_plugins.evaluators.caption_facts import colour_probes, stated
+from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples
+from cfsdk_plugins.evaluators.drawn import drawn_scenes
+from cfsdk_plugins.evaluators.probes import Probe, answer, balanced, probe_items
+from cfsdk_plugins.filters.withhold import Combinations
+from cfsdk_plugins.parsers.rules import Rules
+
+_FAMILIES = 40
+
+
+class Axes(Benchmark):
+    """Each item is a choice between a fact and its denial. A scorer that reads only the text gets half right."""
+
+    class Options(CaptionedOptions):
+        data: Literal["shapes"] | ExistingPath | None = None  # type: ignore[assignment]
+        """A COCO root or annotation file, or `shapes`. By default it is the run's held-out photos."""
+        limit: int | None = Field(None, ge=1)
+        """Read only the first this many photos, or draw this many families of five scenes (40)."""
+        per_photo: int = Field(2, ge=1)
+        """The most facts of one photo on one axis."""
+        min_area: float = Field(0.015, ge=0, le=1)
+        """The share of the picture that an object's box must cover to be asked about."""
+        withheld: Combinations = ()
+        """Combinations such as `red square` that the `withhold` filter kept out of training. They are scored apart."""
+        seed: int = 0
+        """The seed of the choice of probes. It is not the run's, so that all runs get the same items."""
+
+    options: Options
+
+    @property
+    def average(self) -> str:
+        return "the mean of negation, count, binding and space, each pooled"
+
+    @property
+    def needs_heldout(self) -> bool:
+        return self.options.data is None
+
+    def read(self) -> Iterator[Item]:
+        options, rng = self.options, Random(self.options.seed)
+        found: list[tuple[str, Photo, Scene, Sequence[str]]]
+        if options.data == "shapes":
+            found = [(*drawn, ()) for drawn in drawn_scenes(options.limit or _FAMILIES, options.seed)]
+        else:
+            found = [(s.id, Photo(s.path), self._scene(s), s.captions) for s in self._samples() if s.path]
+        shown = [scene_facts.names_in(scene) for _, _, scene, _ in found]
+        together = sorted({pair for names in shown for pair in permutations(["", *names], 2) if pair[1]})
+        probes: list[Probe] = []
+        sideways: list[Probe] = []
+        for id, photo, scene, captions in found:
+            probes += scene_facts.negation_probes(id, photo, scene, together)
+            probes += scene_facts.count_probes(id, photo, scene)
+            probes += self._binding_probes(id, photo, scene, captions)
+            spatial = list(scene_facts.spatial_probes(id, photo, scene))
+            probes += [probe for probe in spatial if probe.split != "left-right"]
+            # No kind of thing tends to be left of another, so asking from both sides is balance enough.
+            across = [probe for probe in spatial if probe.split == "left-right"]
+            sideways += across if len(across) <= options.per_photo else rng.sample(across, options.per_photo)
+        return probe_items([*balanced(probes, options.per_photo, rng), *sideways])
+
+    def _samples(self) -> list[Sample]:
+        if self.options.data is not None:
+            return read_samples(self.options, self.context)
+        samples = [sample for sample in self.context.samples("heldout") if sample.path]
+        if not samples:
+            raise UserError("there are no held-out photos. Set `data` (--data) to a COCO split, or to `shapes`.")
+        return samples[: self.options.limit]
+
+    def _scene(self, sample: Sample) -> Scene:
+        """Parse a photo. An absent one is parsed without its pixels, so that its items count as missing."""
+        parser = Rules(min_area=self.options.min_area, agreement=0)
+        try:
+            return parser.parse(sample, sample.open() if sample.path and sample.path.is_file() else None)
+        except Skip as skip:
+            # A run names its own unreadable photos among its drops.
+            if str(skip).startswith("no entities") or self.options.data is None:
+                return Scene()
+            raise UserError(f"{skip}.") from None
+
+    def _binding_probes(self, id: str, photo: Photo, scene: Scene, captions: Sequence[str]) -> Iterator[Probe]:
+        painted = stated(captions)[0] if captions else defaultdict(set)
+        for entity in (entity for entity in scene.entities if entity.clear):
+            key = nouns.singular(entity.name).lower(), False
+            if "colour" in entity.attributes or sum(e.clear and e.name == entity.name for e in scene.entities) > 1:
+                painted[key].add(entity.attributes.get("colour", "several"))
+        painted = {noun: found for noun, found in painted.items() if found != {"several"}}
+        for probe, phrases in colour_probes(id, photo, "binding", painted):
+            yield replace(probe, split="binding-withheld") if phrases & set(self.options.withheld) else probe
+
+    def judge(self, score: Scorer, items: Sequence[Item]) -> Iterator[Outcome]:
+        return answer(score, items)

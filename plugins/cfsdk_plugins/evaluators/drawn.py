@@ -1,0 +1,29 @@
+"""Scenes of shapes for probes, in families whose members contradict each other."""
+
+import io
+from collections.abc import Iterator
+from pathlib import Path
+from random import Random
+
+from cfsdk import Canvas, Photo, Sample, Scene, Task
+from cfsdk_plugins.domain import layout
+from cfsdk_plugins.domain.colours import PAINTS
+from cfsdk_plugins.domain.shapes import OUTLINES, random_shape
+from cfsdk_plugins.renderers.shapes import Shapes
+
+
+def drawn_scenes(families: int, seed: int) -> Iterator[tuple[str, Photo, Scene]]:
+    """Yield each scene's id, picture and contents."""
+    for number in range(families):
+        rng = Random(f"{seed}/probes/{number}")
+        names, paints, vertical = rng.sample(list(OUTLINES), 3), rng.sample(list(PAINTS), 2), number % 2 == 1
+        a, b = (random_shape(rng, str(i), names[i], paints[i]) for i in range(2))
+        pairs = [(a, b), (b, a), (a.but(attributes=b.attributes), b.but(attributes=a.attributes))]
+        scenes = [Scene(entities=layout.arranged(*pair, vertical, rng), complete=frozenset(OUTLINES)) for pair in pairs]
+        additions = (layout.added(scenes[0], random_shape(rng, "", name, paints[0]), rng) for name in names[::2])
+        scenes += filter(None, additions)
+        task = Task(Sample(id=str(number)), scenes[0], rng, Path())
+        for index, drawing in enumerate(Shapes().render(Canvas(scene=scenes[0], operations={}), scenes, task)):
+            file = io.BytesIO()
+            drawing.image.save(file, "PNG")
+            yield f"{number}-{index}", Photo(file.getvalue()), drawing.scene

@@ -1,0 +1,54 @@
+"""Reading a benchmark's own files."""
+
+import json
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any, TypeVar
+
+from pydantic import TypeAdapter, ValidationError
+
+from cfsdk import UserError
+
+T = TypeVar("T")
+
+
+def read_json(file: Path, shape: type[T]) -> T:
+    """Parse a JSON or JSON Lines file, and check it against a type."""
+    try:
+        data = file.read_bytes()
+        lines = file.suffix == ".jsonl"
+        content = [json.loads(line) for line in data.splitlines() if line.strip()] if lines else json.loads(data)
+    except FileNotFoundError:
+        raise UserError(f"{file} is missing. Download the benchmark again; see `cfsdk data`.") from None
+    except (ValueError, RecursionError) as error:
+        raise UserError(f"{file} is not valid JSON in UTF-8 ({error}). Download it again.") from None
+    return checked(content, shape, file)
+
+
+def checked(content: Any, shape: type[T], file: Path) -> T:
+    if not content:
+        raise UserError(f"{file} is empty. Download it again.")
+    try:
+        return TypeAdapter(shape).validate_python(content)
+    except ValidationError as error:
+        fault = error.errors()[0]
+        where = f"item {', '.join(map(str, fault['loc']))}: " if fault["loc"] else ""
+        raise UserError(
+            f"{file} is not in the benchmark's format ({where}{fault['msg']}). Download it again."
+        ) from None
+
+
+def files_in(data: Path, patterns: Sequence[str]) -> list[Path]:
+    """Return the one file that is given, or those that match in a folder or else in its `data`."""
+    if data.is_file():
+        return [data]
+    for folder in (data, data / "data"):
+        if found := [f for pattern in patterns for f in sorted(folder.glob(pattern)) if not f.name.startswith(".")]:
+            return found
+    raise UserError(f"{data} has none of the benchmark's files, such as {patterns[0]}. Give their folder.")
+
+
+def image_folder(file: Path, images: Path | None, name: str) -> Path:
+    """Return the folder `name` in `images`, or `images` itself; or, without that, the one near an annotation file."""
+    places = [images / name, images] if images else [file.parent / name, file.parent.parent / name]
+    return next((place for place in places if place.is_dir()), places[0])

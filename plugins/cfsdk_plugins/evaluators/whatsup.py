@@ -1,0 +1,90 @@
+"""What'sUp (Kamath et al., 2023), from its own JSON files."""
+
+from collections import defaultdict
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from pathlib import Path, PurePosixPath
+
+from pydantic import BaseModel, Field
+
+from cfsdk import ExistingPath, Outcome, Photo, Scorer, UserError
+from cfsdk_plugins.evaluators.benchmark import Benchmark, BenchmarkOptions, Item, choose
+from cfsdk_plugins.evaluators.files import files_in, image_folder, read_json
+
+# How each file's name starts, with its split and its image folder.
+_SUBSETS = {
+    "controlled_images_dataset": ("controlled-a", "controlled_images"),
+    "controlled_clevr_dataset": ("controlled-b", "controlled_clevr"),
+    "coco_qa_one_obj": ("coco-one", "val2017"),
+    "coco_qa_two_obj": ("coco-two", "val2017"),
+    "vg_qa_one_obj": ("vg-one", "vg_images"),
+    "vg_qa_two_obj": ("vg-two", "vg_images"),
+}
+_PAIRS = (("left", "right"), ("on", "under"), ("in-front", "behind"))
+
+
+class _Controlled(BaseModel):
+    image_path: str
+    caption_options: list[str] = Field(min_length=2)
+
+
+class WhatsUp(Benchmark):
+    """Each image must pick its preposition. In the controlled subsets, `pair` needs both of two opposite images to be
+    right among all four captions, and `set` needs all four images."""
+
+    class Options(BenchmarkOptions):
+        data: ExistingPath
+        """The folder with `controlled_images_dataset.json` and the other subsets, or one of those files."""
+        images: ExistingPath | None = None
+        """Where `controlled_images`, `controlled_clevr`, `val2017` and `vg_images` are, if not in the data folder."""
+
+    options: Options
+
+    @property
+    def average(self) -> str:
+        return "the mean of the subsets"
+
+    def read(self) -> Iterator[Item]:
+        files = files_in(self.options.data, [f"{start}*.json" for start in _SUBSETS])
+        for start, (split, name) in _SUBSETS.items():
+            found = [file for file in files if file.name.startswith(start)]
+            if len(found) > 1:
+                raise UserError(f"{found[0]} and {found[1].name} are versions of one subset. Keep one in the folder.")
+            for file in found:
+                folder = image_folder(file, self.options.images, name)
+                yield from (_controlled if name.startswith("controlled") else _natural)(file, split, folder)
+
+    def judge(self, score: Scorer, items: Sequence[Item]) -> Iterator[Outcome]:
+        outcomes = choose(score, items)
+        broken = {item.source for item in self.items if self.lacks(item)}
+        right = defaultdict(set)
+        for outcome in outcomes:
+            if outcome.correct and outcome.split.startswith("controlled"):
+                right[outcome.source].add(_preposition(outcome.id))
+        for outcome in outcomes:
+            if outcome.split.startswith("controlled") and outcome.source not in broken:
+                pair = next(pair for pair in _PAIRS if _preposition(outcome.id) in pair)
+                won = right[outcome.source]
+                outcome = replace(outcome, measures={"pair": won >= set(pair), "set": len(won) == 4})
+            yield outcome
+
+
+def _preposition(name: str) -> str:
+    return name.partition("_")[2].partition("_")[0]
+
+
+def _controlled(file: Path, split: str, folder: Path) -> Iterator[Item]:
+    for record in read_json(file, list[_Controlled]):
+        path = PurePosixPath(record.image_path)
+        if not any(_preposition(path.name) in pair for pair in _PAIRS):
+            raise UserError(f"{file}: {path.name} is not named like mug_left_of_table.jpeg. Download the file again.")
+        first, *_, last = path.stem.split("_")
+        true, *false = record.caption_options
+        photos = (Photo(folder / path.name),)
+        yield Item(path.name, split, photos, (true,), tuple(false), (split,), f"{split}/{first}/{last}")
+
+
+def _natural(file: Path, split: str, folder: Path) -> Iterator[Item]:
+    for index, (id, true, false) in enumerate(read_json(file, list[tuple[int, str, str]])):
+        name = f"{id:012d}.jpg" if split.startswith("coco") else f"{id}.jpg"
+        yield Item(str(index), split, (Photo(folder / name),), (true,), (false,), (split,))

@@ -1,0 +1,97 @@
+"""Reading the rows of a table as people save them."""
+
+import codecs
+import csv
+import io
+import json
+from collections.abc import Callable, Collection, Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from cfsdk import UserError
+
+SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
+_MOST_TITLE_ROWS = 10
+
+Row = tuple[str, dict[str, Any]]
+"""Where a row is, such as "line 7", and its cells under their columns' plain names."""
+
+
+def plain(name: object) -> str:
+    """Spell a column's name one way, whatever its case and spacing."""
+    return "_".join(str(name).lower().split())
+
+
+def read_rows(file: Path, known: Collection[str], note: Callable[[str], None]) -> Iterator[Row]:
+    """Yield the rows that are not blank. The header of a CSV file is the first row with a `known` column."""
+    if file.suffix.lower() == ".parquet":
+        return _parquet_rows(file)
+    text = _decoded(file, note)
+    return _json_rows(file, text) if file.suffix.lower() == ".jsonl" else _csv_rows(file, text, known)
+
+
+def _decoded(file: Path, note: Callable[[str], None]) -> str:
+    data = file.read_bytes()
+    wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+    for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
+        try:
+            text = data.decode(encoding)
+        except UnicodeError:
+            continue
+        if "\0" not in text:
+            if encoding == "cp1252":
+                note(f"warning: {file} is not UTF-8, and is read as Windows-1252. If accents look wrong, convert it.")
+            return text
+    raise UserError(f"{file} is not text in a known encoding. Save it as UTF-8.")
+
+
+def _csv_rows(file: Path, text: str, known: Collection[str]) -> Iterator[Row]:
+    for delimiter in "\t,;|":
+        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        try:
+            starts = ([plain(cell) for cell in row] for row in islice(reader, _MOST_TITLE_ROWS))
+            header = next((row for row in starts if len(row) > 1 and set(row) & set(known)), None)
+            if header is None:
+                continue
+            if twice := [name for name in header if name and header.count(name) > 1]:
+                raise UserError(f'{file} has two columns named "{twice[0]}". Rename one.')
+            line = reader.line_num
+            for row in reader:
+                if any(cell.strip() for cell in row[len(header) :]):
+                    raise UserError(f"{file}, line {line + 1}: it has more cells than the header. Quote its text.")
+                if reader.line_num > line + 1 and any(cell.count(delimiter) and "\n" in cell for cell in row[-1:]):
+                    _refuse_an_open_quote(file, line + 1, text)
+                if any(cell.strip() for cell in row):
+                    yield f"line {line + 1}", dict(zip(header, row, strict=False))
+                line = reader.line_num
+        except csv.Error as error:
+            raise UserError(f"{file}, line {reader.line_num}: {error}. Mend its quotes.") from None
+        return
+    raise UserError(f"{file} has no header with a column of images, such as {next(iter(known))}. Add one.")
+
+
+def _refuse_an_open_quote(file: Path, line: int, text: str) -> None:
+    if text.count('"') % 2:
+        raise UserError(f"{file}, line {line}: a quote is not closed, so the rows after it would be lost. Close it.")
+
+
+def _json_rows(file: Path, text: str) -> Iterator[Row]:
+    for number, line in enumerate(text.split("\n"), 1):
+        if line.strip():
+            try:
+                yield f"line {number}", {plain(name): value for name, value in json.loads(line).items()}
+            except (ValueError, AttributeError, RecursionError):
+                raise UserError(f"{file}, line {number}: this is not a JSON object. Mend or remove it.") from None
+
+
+def _parquet_rows(file: Path) -> Iterator[Row]:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    try:
+        rows = (row for batch in pq.ParquetFile(file).iter_batches() for row in batch.to_pylist())
+        for number, row in enumerate(rows, 1):
+            yield f"row {number}", {plain(name): value for name, value in row.items()}
+    except (OSError, pa.ArrowException) as error:
+        raise UserError(f"{file} is not a whole Parquet file ({error}). Save it again.") from None

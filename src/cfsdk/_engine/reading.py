@@ -1,0 +1,76 @@
+"""A run's source records, less the training photos that its evaluators score."""
+
+from collections import Counter
+from collections.abc import Mapping
+from functools import cached_property
+from itertools import islice
+
+from cfsdk._data.sample import Dropped, Sample
+from cfsdk._data.sets import Split
+from cfsdk._engine.config import Config
+from cfsdk._engine.overlap import Trace, shared, traces_of
+from cfsdk._engine.steps import split_of
+from cfsdk._engine.workshop import Workshop
+from cfsdk._errors import UserError
+from cfsdk._roles.evaluating import Evaluator
+from cfsdk._roles.generation import Source
+
+
+class Reading:
+    """Reads the source once, when it is first needed.
+
+    Attributes:
+        source: The source.
+    """
+
+    def __init__(self, config: Config, workshop: Workshop, evaluators: Mapping[str, Evaluator]) -> None:
+        self.source: Source = workshop.build(config.data)
+        self._share, self._workshop, self._evaluators = config.sets.heldout, workshop, evaluators
+        workshop.context.samples = self.samples
+
+    @cached_property
+    def _read(self) -> list[Sample | Dropped]:
+        records = list(islice(self.source.read(), self.source.options.limit))
+        ids = Counter(record.id for record in records if isinstance(record, Sample))
+        if repeated := [id for id, count in ids.items() if count > 1]:
+            raise UserError(f'data: the image id "{repeated[0]}" is used more than once. Give each image its own id.')
+        if not records:
+            raise UserError("data: the source holds no images.")
+        return records
+
+    def samples(self, split: Split | None = None) -> list[Sample]:
+        """Return what the source gave, up to the limit, or the part of it in one split."""
+        return [r for r in self._read if isinstance(r, Sample) and split in (None, split_of(r, self._share))]
+
+    @cached_property
+    def _training(self) -> list[Trace]:
+        return traces_of({s.id: s.path for s in self.samples("train") if s.path}, self._workshop.context)
+
+    @cached_property
+    def overlaps(self) -> dict[str, dict[str, str]]:
+        """For each evaluator, the ids of the training photos that it scores, with the reasons."""
+        found = {}
+        for name, evaluator in self._evaluators.items():
+            with self._workshop.blaming(evaluator):
+                found[name] = shared(self._training, evaluator.photos(), self._workshop.context)
+        return found
+
+    @cached_property
+    def _left_out(self) -> dict[str, str]:
+        reasons = {id: f"scored by {name}: {why}" for name, ids in self.overlaps.items() for id, why in ids.items()}
+        if reasons and len(reasons) == len(self.samples("train")):
+            raise UserError(
+                f"data: every training photo is also in a benchmark ({next(iter(reasons.values()))}). Train on "
+                "another split, or point the evaluator to another."
+            )
+        return reasons
+
+    @property
+    def trained_on(self) -> list[Trace]:
+        return [trace for trace in self._training if trace.id not in self._left_out]
+
+    @cached_property
+    def records(self) -> list[Sample | Dropped]:
+        """A sample, or the reason why there is none, for each source image."""
+        reasons = self._left_out
+        return [Dropped(id=r.id, reason=reasons[r.id], stage="overlap") if r.id in reasons else r for r in self._read]
