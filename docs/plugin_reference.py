@@ -5,7 +5,7 @@ import json
 from collections.abc import Iterator
 from typing import Any
 
-from cfsdk._engine.config import SetOptions
+from cfsdk._engine.compose import SetOptions
 from cfsdk._engine.registry import ROLES, Registry, describe_options, factory_of, options_of
 
 

@@ -4,13 +4,28 @@ from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
 from random import Random
 
+from pydantic import Field
+
 from cfsdk._data.edits import Canvas, Pair, Variant
 from cfsdk._data.scene import Scene
 from cfsdk._data.truth import Truth
-from cfsdk._engine.config import SetOptions
 from cfsdk._roles.generation import Variator
+from cfsdk._roles.plugin import Options
 
 _MOST_PROPOSALS = 200  # From one variator for one set, so that an endless one cannot stall a run.
+
+
+class SetOptions(Options):
+    """How sets are put together."""
+
+    size: int = Field(4, ge=2)
+    """The most members in a set, the unedited one included. A scene that allows fewer edits gives a smaller set."""
+    per_source: int = Field(1, ge=1)
+    """Sets to make from each source image."""
+    rewordings: int = Field(1, ge=0)
+    """Further pairs of captions for each edit."""
+    heldout: float = Field(0.2, ge=0, lt=1)
+    """The share of source images that is kept out of training."""
 
 
 def compose(canvas: Canvas, variators: Sequence[Variator], options: SetOptions, rng: Random) -> list[Variant]:

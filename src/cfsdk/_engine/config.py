@@ -6,31 +6,19 @@ from typing import Any, TypeVar
 
 from pydantic import BaseModel, ConfigDict, Field, SerializeAsAny, ValidationError, model_serializer
 
+from cfsdk._engine.compose import SetOptions
 from cfsdk._engine.fingerprint import attributes_digest
 from cfsdk._engine.hooks import PluginRecord
 from cfsdk._engine.layers import assign, overlay, read_config, read_preset
 from cfsdk._engine.registry import Registry, factory_of, options_of
 from cfsdk._errors import UserError, suggestion
 from cfsdk._files import user_path
-from cfsdk._roles.plugin import Options, Plugin
+from cfsdk._roles.plugin import Plugin
 
 M = TypeVar("M", bound=BaseModel)
 
 _ONE = {"data": "source", **{role: role for role in ("parser", "renderer", "model", "loss", "trainer", "executor")}}
 _MANY = {"variators": "variator", "filters": "filter", "evaluators": "evaluator"}
-
-
-class SetOptions(Options):
-    """How sets are put together."""
-
-    size: int = Field(4, ge=2)
-    """The most members in a set, the unedited one included. A scene that allows fewer edits gives a smaller set."""
-    per_source: int = Field(1, ge=1)
-    """Sets to make from each source image."""
-    rewordings: int = Field(1, ge=0)
-    """Further pairs of captions for each edit."""
-    heldout: float = Field(0.2, ge=0, lt=1)
-    """The share of source images that is kept out of training."""
 
 
 class Choice(BaseModel):

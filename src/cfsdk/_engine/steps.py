@@ -12,8 +12,7 @@ from cfsdk._data.edits import UNEDITED, Canvas, Variant
 from cfsdk._data.sample import Sample
 from cfsdk._data.scene import Scene, Value
 from cfsdk._data.sets import CounterfactualSet, Member, Split
-from cfsdk._engine.compose import compose, is_true
-from cfsdk._engine.config import SetOptions
+from cfsdk._engine.compose import SetOptions, compose, is_true
 from cfsdk._errors import Skip
 from cfsdk._roles.generation import Filter, Parser, Renderer, Task, Variator
 
