@@ -12,6 +12,7 @@ from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError
 from cfsdk._files import atomic_path, user_path, write_text
+from cfsdk._report.findings import forgetting, shortcuts
 from cfsdk._report.page import render_page
 from cfsdk._roles.learning import Model
 
@@ -39,6 +40,16 @@ class Run:
     def metrics(self) -> dict[str, Any]:
         """`before` and `after`, each by evaluator. It is empty until the run has been evaluated."""
         return dict(self._folder.read("metrics.json", {}))
+
+    @property
+    def audit(self) -> dict[str, Any]:
+        """What the sets give away, as in `audit.json`. It is empty until the sets are stored."""
+        return dict(self._folder.read("audit.json", {}))
+
+    @property
+    def warnings(self) -> list[str]:
+        """Plain sentences: first what the model forgot beyond `report.tolerance`, then the audit's shortcuts."""
+        return [*forgetting(self.metrics, self._folder.report_options.tolerance), *shortcuts(self.audit)]
 
     @property
     def dropped(self) -> list[Dropped]:

@@ -13,7 +13,7 @@ from cfsdk._engine.layers import assign, overlay, read_config, read_preset
 from cfsdk._engine.registry import Registry, factory_of, options_of
 from cfsdk._errors import UserError, suggestion
 from cfsdk._files import user_path
-from cfsdk._roles.plugin import Plugin
+from cfsdk._roles.plugin import Options, Plugin
 
 M = TypeVar("M", bound=BaseModel)
 
@@ -39,6 +39,15 @@ class Choice(BaseModel):
         return {"name": self.name, **self.options.model_dump(mode="json"), **own}
 
 
+class ReportOptions(Options):
+    """What the report checks. Changing these repeats no generation, training or scoring."""
+
+    tolerance: float = Field(2, ge=0, le=100)
+    """The points that a score may fall by before the report warns of forgetting."""
+    embedded_images: int = Field(800, ge=0)
+    """The most images that the audit has the untuned model embed. With 0 that probe is left out."""
+
+
 class Config(BaseModel):
     """Everything that decides a run's results."""
 
@@ -56,13 +65,15 @@ class Config(BaseModel):
     trainer: Choice
     evaluators: list[Choice]
     executor: Choice
+    report: ReportOptions = ReportOptions()
 
     @property
     def incidental(self) -> list[str]:
         """The dotted keys that decide how the work is done, and never what comes of it."""
         choices = {key: getattr(self, key) for key in _ONE}
         choices |= {f"{key}.{index}": choice for key in _MANY for index, choice in enumerate(getattr(self, key))}
-        return ["executor", *(f"{key}.{name}" for key, choice in choices.items() for name in choice.incidental)]
+        options = [f"{key}.{name}" for key, choice in choices.items() for name in choice.incidental]
+        return ["executor", "report", *options]
 
 
 def validate(model: type[M], values: Mapping[str, Any], noun: str = "option") -> M:
@@ -183,10 +194,11 @@ def _section(registry: Registry, key: str, value: Any) -> Any:
         if key != "variators" and len({choice.name for choice in choices}) < len(choices):
             raise UserError(f"results are stored by name, so list each {_MANY[key]} once.")
         return choices
-    if key == "sets":
+    if key in ("sets", "report"):
         if not isinstance(value, Mapping):
-            raise UserError(f"give a mapping, such as {{size: 4}} (got {value!r:.80}).")
-        return validate(SetOptions, value)
+            example = "{size: 4}" if key == "sets" else "{tolerance: 2}"
+            raise UserError(f"give a mapping, such as {example} (got {value!r:.80}).")
+        return validate(SetOptions if key == "sets" else ReportOptions, value)
     if key != "seed":
         keys = Config.model_fields
         raise UserError(f"there is no such key.{suggestion(key, keys)} The keys are {', '.join(keys)}.")

@@ -14,6 +14,7 @@ import yaml
 from filelock import FileLock, Timeout
 
 from cfsdk._data.sample import Dropped
+from cfsdk._engine.config import ReportOptions, validate
 from cfsdk._engine.layers import read_config, without
 from cfsdk._errors import UserError
 from cfsdk._files import atomic_path, remove, write_json, write_jsonl, write_text
@@ -65,6 +66,16 @@ class RunFolder:
     def config(self) -> dict[str, Any]:
         return read_config(self.path / "config.yaml")
 
+    @property
+    def report_options(self) -> ReportOptions:
+        given = self.config.get("report", {})
+        try:
+            if not isinstance(given, Mapping):
+                raise UserError(f"give a mapping, such as {{tolerance: 2}} (got {given!r:.80}).")
+            return validate(ReportOptions, given)
+        except UserError as error:
+            raise UserError(f"{self.path / 'config.yaml'}: report: {error}") from None
+
     def check(self, config: Mapping[str, Any]) -> None:
         """Refuse a folder that holds anything but a run of this same config."""
         if not self.exists:
@@ -94,10 +105,16 @@ class RunFolder:
             self.check(config)
             write_json(self.path / "run.json", self.manifest)
             if not (self.path / "config.yaml").is_file():
-                write_text(self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
+                self._store_config(config)
+            elif self.config.get("report") != config.get("report"):
+                # The report is made from the folder alone, so the folder must hold its latest settings.
+                self._store_config({**self.config, "report": config.get("report")})
             yield
         finally:
             lock.release()
+
+    def _store_config(self, config: Mapping[str, Any]) -> None:
+        write_text(self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
 
     def is_done(self, step: str, key: str) -> bool:
         done = self.manifest["steps"].get(step, {})
@@ -113,6 +130,8 @@ class RunFolder:
         manifest["steps"] = {name: done for name, done in manifest["steps"].items() if name not in stale}
         write_json(self.path / "run.json", manifest)
         remove(self.path / "report.html")
+        if step == "sets":
+            remove(self.path / "audit.json")
         aside = next(folder for n in count(1) if not (folder := self.path / "replaced" / str(n)).exists())
         for name in (name for later in stale if later != "sets" for name in _OUTPUTS[later]):
             if (self.path / name).exists():
