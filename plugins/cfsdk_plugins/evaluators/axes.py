@@ -18,6 +18,7 @@ from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples
 from cfsdk_plugins.evaluators.drawn import drawn_scenes
 from cfsdk_plugins.evaluators.probes import Probe, answer, balanced, probe_items
 from cfsdk_plugins.filters.withhold import Combinations
+from cfsdk_plugins.parsers.mentions import find_mentions
 from cfsdk_plugins.parsers.rules import Rules
 
 _FAMILIES = 40
@@ -63,10 +64,16 @@ class Axes(Benchmark):
         sideways: list[Probe] = []
         for id, photo, scene, captions in found:
             probes += scene_facts.negation_probes(id, photo, scene, together)
-            probes += scene_facts.count_probes(id, photo, scene)
-            probes += self._binding_probes(id, photo, scene, captions)
+            # Balancing favours rare facts, such as two couches or a bed above a person, and those are often faults of
+            # the annotations. So the sorts of fact that have rare forms need a caption to name their things.
+            vouched = _vouched_for(scene, captions)
+            probes += scene_facts.count_probes(id, photo, vouched)
+            probes += self._binding_probes(id, photo, vouched, captions)
+            probes += [
+                probe for probe in scene_facts.spatial_probes(id, photo, vouched) if probe.split == "above-below"
+            ]
             spatial = list(scene_facts.spatial_probes(id, photo, scene))
-            probes += [probe for probe in spatial if probe.split != "left-right"]
+            probes += [probe for probe in spatial if probe.split in ("side", "top-bottom")]
             # No kind of thing tends to be left of another, so asking from both sides is balance enough.
             across = [probe for probe in spatial if probe.split == "left-right"]
             sideways += across if len(across) <= options.per_photo else rng.sample(across, options.per_photo)
@@ -95,6 +102,9 @@ class Axes(Benchmark):
         painted = stated(captions)[0] if captions else defaultdict(set)
         for entity in (entity for entity in scene.entities if entity.clear):
             key = nouns.singular(entity.name).lower(), False
+            for short in key[0].split() if " " in key[0] else ():  # "Hydrant" and "fire hydrant" are one thing.
+                if short in nouns.SYNONYMS.get(entity.name, ()):
+                    painted[key] |= painted.pop((short, False), set())
             if "colour" in entity.attributes or sum(e.clear and e.name == entity.name for e in scene.entities) > 1:
                 painted[key].add(entity.attributes.get("colour", "several"))
         painted = {noun: found for noun, found in painted.items() if found != {"several"}}
@@ -103,3 +113,12 @@ class Axes(Benchmark):
 
     def judge(self, score: Scorer, items: Sequence[Item]) -> Iterator[Outcome]:
         return answer(score, items)
+
+
+def _vouched_for(scene: Scene, captions: Sequence[str]) -> Scene:
+    """Mark as unclear the things that no caption names, if there are captions."""
+    if not captions:
+        return scene
+    names = frozenset({*nouns.COCO_NAMES, *(entity.name for entity in scene.entities)})
+    named = {name for caption in captions for mention in find_mentions(caption, names) for name in mention.names}
+    return scene.but(entities=tuple(e.but(clear=e.clear and e.name in named) for e in scene.entities))

@@ -16,6 +16,9 @@ _NUMBERS = {word: n for n in range(2, 7) for word in (str(n), words("two, three,
 # A colour before these is a kind, a skin or a whole picture's tone, and says nothing of one thing's paint.
 _NOT_PAINTED = {"person", "people", "men", "women", *nouns.ALIASES["person"], *nouns.SYNONYMS["person"]}
 _NOT_PAINTED |= {*words("photo, picture, image, juice, wine, beans, jeans, light, lights, bear, house, sox, slices")}
+# "A blue hair" is not English. "A man in red surfing" names no red thing, unlike "a red building".
+_UNCOUNTED = words("hair, fur, grass, water, snow, sand, dirt, rice, sauce, paint, furniture, luggage, gear, attire")
+_THINGS_IN_ING = words("building, ceiling, awning, railing, painting, ring, earring, wing, swing, string, stocking")
 
 Named = dict[tuple[str, bool], set[str]]
 """For each (noun, whether it is plural), the values that are given."""
@@ -30,6 +33,11 @@ def _head(tokens: Sequence[tuple[str, str]]) -> tuple[str, bool] | None:
     return next(((word, False) for word, tag in reversed(phrase) if tag.startswith("NN") or word == "t-shirt"), None)
 
 
+def _can_be_painted(noun: str) -> bool:
+    is_verb = noun.endswith("ing") and noun not in _THINGS_IN_ING
+    return not (is_verb or noun in _NOT_PAINTED or noun in _UNCOUNTED or noun in _COLOURS)
+
+
 def stated(captions: Sequence[str]) -> tuple[Named, Named]:
     """Return the colours and the numbers that captions put before nouns."""
     painted: Named = defaultdict(set)
@@ -38,7 +46,7 @@ def stated(captions: Sequence[str]) -> tuple[Named, Named]:
         for at, (word, _) in enumerate(tokens):
             if (head := _head(tokens[at + 1 :])) is None:
                 continue
-            if word in _COLOURS and head[0] not in _NOT_PAINTED and head[0] not in _COLOURS:
+            if word in _COLOURS and _can_be_painted(head[0]):
                 painted[head].add(_COLOURS[word])
                 if at and tokens[at - 1][0] in ("and", ",", "&", "/") and not tokens[at - 2][1].startswith("NN"):
                     painted[head].add("several")

@@ -8,9 +8,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cfsdk import Photo, UserError
+from cfsdk import Entity, Photo, Scene, UserError
 from cfsdk_plugins.evaluators.caption_facts import stated
 from cfsdk_plugins.evaluators.probes import Probe, balanced
+from cfsdk_plugins.evaluators.scene_facts import count_probes
 from cfsdk_tests.support import photos
 from cfsdk_tests.support.scenes import pets
 from cfsdk_tests.support.scorers import constant, noise, result_of, scored
@@ -83,6 +84,19 @@ def test_every_plain_probe_is_true_of_its_photo_and_its_denial_is_not(evaluator,
         assert (holds(things[int(item.source)], *item.true), holds(things[int(item.source)], *item.false)) == (1, 0)
 
 
+def test_counts_and_heights_are_asked_only_of_things_that_a_caption_names(evaluator, album, tmp_path):
+    root = photos.write_coco(tmp_path / "quiet", album[1], {id: ["a cat in a room"] for id in album[1]})
+    assert {item.split for item in evaluator("axes", data=root).items} == {
+        *("negation", "left-right", "side", "top-bottom")
+    }
+
+
+def test_food_that_is_annotated_by_the_slice_is_not_counted():
+    names = ("pizza", "pizza", "dog")
+    scene = Scene(entities=tuple(Entity(id=str(i), name=n) for i, n in enumerate(names)), complete=frozenset(names))
+    assert {probe.true[0] for probe in count_probes("1", Photo(b""), scene)} == {"exactly one dog"}
+
+
 def test_consistency_covers_only_the_facts_whose_first_wording_is_right(evaluator, album):
     axes = evaluator("axes", data=album[0])
     known = {(i.photos[0], i.true[0]) for i in axes.items if i.source == "1" and "reworded" not in i.id}
@@ -106,6 +120,9 @@ def test_what_captions_say_of_colours_and_numbers():
         ("cups", True): {"grey"},
     }
     assert numbered == {("dogs", True): {"2"}, ("cups", True): {"3"}}
+    assert stated(["A man in red surfing", "a girl with blue hair by a white building"])[0] == {
+        ("building", False): {"white"}
+    }
 
 
 @pytest.fixture
