@@ -2,11 +2,13 @@
 
 import sys
 
+from cfsdk._cli.ablation import ablate, report
 from cfsdk._cli.commands import app
 from cfsdk._cli.download import data
 from cfsdk._errors import UserError
 
-app.command()(data)
+for command in (ablate, report, data):
+    app.command()(command)
 
 
 def main() -> None:

@@ -8,7 +8,7 @@ import typer
 import yaml
 
 from cfsdk._cli import tables
-from cfsdk._engine.layers import parse_yaml
+from cfsdk._cli.arguments import AsJson, ConfigFile, Data, DryRun, Limit, Out, Preset, Settings, overrides_of
 from cfsdk._engine.registry import Registry, describe
 from cfsdk._errors import UserError, suggestion
 from cfsdk._pipeline import Pipeline
@@ -22,31 +22,10 @@ app = typer.Typer(
     rich_markup_mode=None,
 )
 
-ConfigFile = Annotated[Path | None, typer.Argument(help="A YAML file, laid over the preset.", show_default=False)]
-Preset = Annotated[str | None, typer.Option(metavar="NAME", help="quickstart, cpu (the default with --data) or paper.")]
-Data = Annotated[Path | None, typer.Option(metavar="PATH", help="A COCO root, one annotation file, or a table.")]
-Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a folder under runs/.")]
-Limit = Annotated[int | None, typer.Option(metavar="N", help="Read only the first N source images.")]
-Settings = Annotated[
-    list[str] | None, typer.Option("--set", metavar="KEY=VALUE", help="Set a dotted config key to a YAML value.")
-]
-DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and show the plan, but do no work.")]
-AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
-
-
-def _overrides(settings: list[str] | None) -> list[tuple[str, Any]]:
-    overrides = []
-    for setting in settings or []:
-        key, equals, value = setting.partition("=")
-        if not key.strip() or not equals:
-            raise UserError(f"--set {setting}: write KEY=VALUE, as in --set loss=sigmoid.")
-        overrides.append((key.strip(), parse_yaml(value, f"--set {key}")))
-    return overrides
-
 
 def _pipeline(config: Path | None, preset: Preset, data: Data, out: Out, limit: Limit, settings: Settings) -> Pipeline:
     sections: dict[str, Any] = {} if data is None else {"data": data}
-    return Pipeline(config, preset=preset, out=out, limit=limit, overrides=_overrides(settings), **sections)
+    return Pipeline(config, preset=preset, out=out, limit=limit, overrides=overrides_of(settings), **sections)
 
 
 def _show_plan(pipeline: Pipeline, until: str | None, train: bool) -> None:
@@ -57,6 +36,11 @@ def _show_plan(pipeline: Pipeline, until: str | None, train: bool) -> None:
         print(f"# {name}: {state}")
     for name, counts in estimate.items():
         print(f"# estimate for {name}: {', '.join(f'{n:,} {what}' for what, n in sorted(counts.items()))}")
+
+
+def _show_warnings(done: Run) -> None:
+    for warning in done.warnings:
+        print(f"Warning: {warning}")
 
 
 @app.command()
@@ -74,7 +58,9 @@ def run(
     if dry_run:
         _show_plan(pipeline, None, train=True)
     else:
-        tables.print_changes(pipeline.run().metrics)
+        done = pipeline.run()
+        _show_warnings(done)
+        tables.print_changes(done.metrics)
         print(f"Report: {pipeline.out / 'report.html'}")
 
 
@@ -96,6 +82,7 @@ def generate(
         return
     done = pipeline.generate(until)
     if (done.path / "sets").is_dir():
+        _show_warnings(done)
         print(f"Sets: {done.path / 'sets'}\nReport: {done.report()}")
     else:
         print(f'Stopped after "{until}". Repeat the command without --until to finish {done.path}.')
@@ -113,7 +100,9 @@ def evaluate(
 ) -> None:
     """Score one model on one benchmark."""
     paths = {name: str(path) for name, path in {"data": data, "images": images}.items() if path is not None}
-    result = Pipeline.benchmark(model, {"name": benchmark, **paths}, items=items, overrides=dict(_overrides(settings)))
+    result = Pipeline.benchmark(
+        model, {"name": benchmark, **paths}, items=items, overrides=dict(overrides_of(settings))
+    )
     if as_json:
         print(json.dumps(result, indent=2))
     else:
@@ -128,13 +117,6 @@ def export(
 ) -> None:
     """Write a run's tuned model as a plain checkpoint, with its processor."""
     print(Run(run).export(to, format))
-
-
-@app.command()
-def report(runs: Annotated[list[Path], typer.Argument(help="Run folders.")]) -> None:
-    """Write each run's report.html again."""
-    for stored in [Run(path) for path in runs]:
-        print(stored.report())
 
 
 @app.command()

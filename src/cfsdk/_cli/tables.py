@@ -8,14 +8,32 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
+from cfsdk._ablation import formats
 
-def _print(headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool = False) -> None:
+_WIDEST = 10_000
+
+
+def _print(
+    headers: Sequence[str], rows: Iterable[Sequence[str]], numbers: bool = False, unfolded: bool = False
+) -> None:
     table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     for index, header in enumerate(headers):
         table.add_column(header, justify="right" if numbers and index else "left", overflow="fold")
     for row in rows:
         table.add_row(*row)
-    Console(markup=False, highlight=False, emoji=False).print(table)
+    console = Console(markup=False, highlight=False, emoji=False)
+    if unfolded and not console.is_terminal:
+        console.width = _WIDEST
+    console.print(table)
+
+
+def print_table(table: formats.Table) -> None:
+    """Print a table and its notes. In a file or a pipe, each row stays on one line."""
+    if table.rows:
+        headers, *rows = ([formats.one_line(cell) for cell in row] for row in [table.headers, *table.rows])
+        _print(headers, rows, table.numbers, unfolded=True)
+    for note in table.notes:
+        print(formats.one_line(note))
 
 
 def _parts(results: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:
