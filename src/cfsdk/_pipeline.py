@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
+from cfsdk._audit.stored import update_audit, update_embedding_probe
 from cfsdk._benchmark import benchmark
 from cfsdk._data.sample import Dropped
 from cfsdk._download import download
@@ -24,6 +25,7 @@ from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError, suggestion
 from cfsdk._files import atomic_path, remove, user_path, write_json, write_jsonl
+from cfsdk._report.thumbnails import write_thumbnails
 from cfsdk._roles.evaluating import Evaluator
 from cfsdk._roles.learning import Loss, Model, Trainer
 from cfsdk._run import Run, export_model, load_tuned
@@ -178,11 +180,15 @@ class Pipeline:
 
     @contextmanager
     def _working(self, stages: int, goal: _Goal) -> Iterator[None]:
-        """Check all that the work needs, hold the run folder, and make the sets."""
+        """Check all that the work needs, hold the run folder, and make and audit the sets."""
         self._ready(stages, goal)
         with self._folder.claim(self.config):
             try:
                 self._generate(stages)
+                if stages == len(self._generation.names):
+                    update_audit(self._folder)
+                    if hasattr(self._workshop.context, "model"):
+                        update_embedding_probe(self._folder, self._model, self._workshop)
                 yield
             finally:
                 if hasattr(self._workshop.context, "model"):
@@ -297,6 +303,7 @@ class Pipeline:
         for when, results in {"before": before, "after": after}.items():
             write_items(self.out / "outcomes" / f"{when}.parquet", results)
             metrics[when] = {name: {**r.summary(), "left_out": len(overlaps[name])} for name, r in results.items()}
+        write_thumbnails(self.out / "thumbnails.parquet", after, self._config.seed)
         write_json(self.out / "metrics.json", metrics)
         self._folder.finish("evaluate", key)
         self._workshop.registry.hook.cfsdk_stage(stage="evaluate", reused=False)

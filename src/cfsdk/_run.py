@@ -4,6 +4,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
+from cfsdk._audit.stored import read_audit
 from cfsdk._data.sample import Dropped
 from cfsdk._data.sets import CounterfactualSet, Split
 from cfsdk._engine.folder import RunFolder
@@ -44,7 +45,7 @@ class Run:
     @property
     def audit(self) -> dict[str, Any]:
         """What the sets give away, as in `audit.json`. It is empty until the sets are stored."""
-        return dict(self._folder.read("audit.json", {}))
+        return read_audit(self._folder)
 
     @property
     def warnings(self) -> list[str]:
@@ -67,7 +68,7 @@ class Run:
 
     def report(self) -> Path:
         """Write `report.html` from what the folder holds, and return its path."""
-        write_text(self.path / "report.html", render_page(self._folder))
+        write_text(self.path / "report.html", render_page(self._folder, self.audit))
         return self.path / "report.html"
 
     def export(self, to: str | Path, format: str | None = None, *, plugins: Iterable[object] = ()) -> Path:

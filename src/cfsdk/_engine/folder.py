@@ -26,7 +26,7 @@ _FORMAT = "cfsdk run"
 _OUTPUTS = {
     "sets": ("sets", "dropped.jsonl", "trained_on.parquet"),
     "train": ("adapter", "training.jsonl"),
-    "evaluate": ("metrics.json", "outcomes"),
+    "evaluate": ("metrics.json", "outcomes", "thumbnails.parquet"),
 }
 
 

@@ -1,66 +1,66 @@
 """Sets laid out side by side, with the changed words marked."""
 
-import base64
-import io
+from bisect import insort
 from collections import defaultdict
-from difflib import SequenceMatcher
-from itertools import chain, zip_longest
+from collections.abc import Mapping
 from typing import Any
 
-from cfsdk._data.sample import open_image
+from cfsdk._data.photo import Photo
 from cfsdk._data.sets import CounterfactualSet
+from cfsdk._engine.fingerprint import digest
+from cfsdk._report.sampling import data_url, in_turn, thumbnail
+from cfsdk._report.words import changed_words
 
-_MOST_SETS = 40
-_THUMBNAIL = (288, 288)
+_MOST_SETS, _MOST_IMAGES, _MOST_CAPTIONS, _SIDE = 80, 200, 40, 240
 
 
 class Gallery:
-    """Keeps a bounded sample of sets that covers each split and kind of edit."""
+    """Keeps a bounded, seeded sample of sets that covers each split, kind of edit and verdict."""
 
-    def __init__(self) -> None:
-        self._groups: dict[tuple[str, str], list[CounterfactualSet]] = defaultdict(list)
+    def __init__(self, verdicts: Mapping[str, str], seed: int) -> None:
+        """`verdicts` says how tuning changed the answer on each scored member, by "set_id/position"."""
+        self._verdicts, self._seed = verdicts, seed
+        self._strata: dict[tuple[str, ...], list[tuple[str, CounterfactualSet]]] = defaultdict(list)
 
     def consider(self, item: CounterfactualSet) -> None:
-        group = self._groups[item.split, item.members[1].edit.kind]
-        if len(group) < _MOST_SETS:
-            group.append(item)
+        rank, edited = digest(self._seed, item.set_id), list(enumerate(item.members))[1:]
+        for key in {(item.split, member.edit.kind, *self._marks(item, index)) for index, member in edited}:
+            insort(self._strata[key], (rank, item), key=lambda ranked: ranked[0])
+            del self._strata[key][_MOST_SETS:]
 
     def cards(self) -> list[dict[str, Any]]:
-        in_turn = [item for item in chain.from_iterable(zip_longest(*self._groups.values())) if item]
-        return [_card(item) for item in in_turn[:_MOST_SETS]]
+        # Held-out sets fall into many more strata, so the two splits take turns first.
+        splits: dict[str, list[list[tuple[str, CounterfactualSet]]]] = defaultdict(list)
+        for key in sorted(self._strata):
+            splits[key[0]].append(self._strata[key])
+        cards, room = [], _MOST_IMAGES
+        for item in in_turn(dict(in_turn(strata)).values() for strata in splits.values()):
+            if len(cards) == _MOST_SETS or room <= 0:
+                break
+            cards.append(self._card(item))
+            room -= len(item.members)
+        return cards
 
+    def _marks(self, item: CounterfactualSet, index: int) -> list[str]:
+        verdict = self._verdicts.get(f"{item.set_id}/{index}")
+        marks = [] if verdict is None else ["right" if verdict in ("fixed", "still right") else "wrong", verdict]
+        return [*marks, *(["unchecked"] if index in item.unchecked else [])]
 
-def changed_words(text: str, other: str) -> list[tuple[str, bool]]:
-    """Return each word of a text, and whether it differs from the other text."""
-    words = text.split()
-    matcher = SequenceMatcher(a=words, b=other.split(), autojunk=False)
-    same = {at for start, _, size in matcher.get_matching_blocks() for at in range(start, start + size)}
-    return [(word, at not in same) for at, word in enumerate(words)]
-
-
-def _card(item: CounterfactualSet) -> dict[str, Any]:
-    members = []
-    for index, member in enumerate(item.members):
-        pair = member.pairs[0] if index else item.members[1].pairs[0]
-        before, after = (
-            changed_words(pair.before.text, pair.after.text),
-            changed_words(pair.after.text, pair.before.text),
-        )
-        members.append(
-            {
-                "image": _thumbnail(member.image),
-                "edit": member.edit,
-                "requested": index in item.unchecked,
-                "text": item.captions[index].text,
-                "caption": after if index else before,
-                "before": before if index else None,
-            }
-        )
-    return {"set": item, "members": members}
-
-
-def _thumbnail(encoded: bytes) -> str:
-    image, file = open_image(io.BytesIO(encoded)), io.BytesIO()
-    image.thumbnail(_THUMBNAIL)
-    image.save(file, "JPEG", quality=80)
-    return base64.b64encode(file.getvalue()).decode()
+    def _card(self, item: CounterfactualSet) -> dict[str, Any]:
+        members = []
+        for index, member in enumerate(item.members):
+            pair = (member if index else item.members[1]).pairs[0]
+            before = changed_words(pair.before.text, pair.after.text)
+            scores = {name: values[index] for name, values in item.extras.get("scores", {}).items()}
+            members.append(
+                {
+                    "image": data_url(thumbnail(Photo(member.image), _SIDE)),
+                    "edit": member.edit,
+                    "marks": self._marks(item, index),
+                    "scores": {name: score for name, score in scores.items() if score is not None},
+                    "text": item.captions[index].text,
+                    "caption": changed_words(pair.after.text, pair.before.text) if index else before,
+                    "before": before if index else None,
+                }
+            )
+        return {"set": item, "members": members, "captions": item.captions[:_MOST_CAPTIONS]}

@@ -1,46 +1,70 @@
-"""One self-contained page about a run. It has no scripts and fetches nothing."""
+"""One self-contained page about a run. It fetches nothing, and its script only filters what is already there."""
 
+import base64
+import hashlib
 from collections import Counter
+from collections.abc import Mapping
 from importlib import resources
+from typing import Any
 
 import jinja2
 import yaml
+from markupsafe import Markup
 
 from cfsdk._data.sample import Dropped
 from cfsdk._engine.folder import RunFolder, count_drops
 from cfsdk._engine.parquet import read_sets
 from cfsdk._report.curve import curve
+from cfsdk._report.findings import forgetting, measures_forgetting, shortcuts
 from cfsdk._report.gallery import Gallery
+from cfsdk._report.scored import read_scored
+from cfsdk._report.thumbnails import VERDICTS
 
 
-def render_page(folder: RunFolder) -> str:
-    gallery = Gallery()
+def render_page(folder: RunFolder, audit: Mapping[str, Any]) -> str:
+    metrics, config = folder.read("metrics.json", {}), folder.config
+    groups, verdicts = read_scored(folder.path)
+    # With `data`, that evaluator scores another run's sets, whose ids say nothing of ours.
+    own = any(given["name"] == "heldout" and not given.get("data") for given in config["evaluators"])
+    gallery = Gallery({id: v for (name, _, id), v in verdicts.items() if own and name == "heldout"}, config["seed"])
     splits: Counter[str] = Counter()
-    kinds: Counter[str] = Counter()
-    labels: Counter[int] = Counter()
     for item in read_sets(folder.path):
         gallery.consider(item)
         splits[item.split] += 1
-        kinds.update(member.edit.kind for member in item.members[1:])
-        labels.update(label for row in item.labels for label in row)
     drops = [Dropped(**drop) for drop in folder.read("dropped.jsonl", [])]
-    metrics, config = folder.read("metrics.json", {}), folder.config
-    measures = {name: list(found["measure_intervals"]) for name, found in metrics.get("after", {}).items()}
-    templates = jinja2.Environment(autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True)
-    source = (resources.files(__package__) / "page.html").read_text(encoding="utf-8")
-    return templates.from_string(source).render(
+    made, tolerance = folder.manifest["steps"].get("sets", {}), folder.report_options.tolerance
+    templates = jinja2.Environment(
+        loader=jinja2.PackageLoader("cfsdk._report"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    return templates.get_template("page.html").render(
+        style=_inline("page.css"),
+        script=_inline("page.js"),
         name=folder.path.resolve().name,
         config=config,
         config_text=yaml.safe_dump(config, sort_keys=False, allow_unicode=True),
+        forgetting=list(forgetting(metrics, tolerance)),
+        measures_forgetting=measures_forgetting(metrics),
+        tolerance=tolerance,
+        shortcuts=list(shortcuts(audit)),
+        audit=audit,
         metrics=metrics,
-        measures=measures,
+        groups=groups,
+        verdicts=list(VERDICTS.values()),
         curve=curve(folder.read("training.jsonl", [])),
-        sources=folder.manifest["steps"].get("sets", {}).get("sources"),
-        usage=folder.manifest["steps"].get("sets", {}).get("usage", {}),
+        sources=made.get("sources"),
+        usage=made.get("usage", {}),
         splits=splits,
-        kinds=kinds,
-        labels=labels,
         drops=drops,
         drop_counts=count_drops(drops),
         cards=gallery.cards(),
     )
+
+
+def _inline(name: str) -> dict[str, str]:
+    """Return one of our own files, and the hash by which the page's policy allows it and nothing else."""
+    text = (resources.files("cfsdk._report") / "static" / name).read_text(encoding="utf-8")
+    return {"text": Markup(text), "hash": Markup(base64.b64encode(hashlib.sha256(text.encode()).digest()).decode())}

@@ -1,0 +1,1 @@
+"""Probes for what a run's sets give away without the facts that they are meant to teach."""
