@@ -1,6 +1,7 @@
 """Reading captioned images for an evaluator: a Karpathy list, or anything that a source reads."""
 
 from collections import Counter
+from collections.abc import Sequence
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -57,6 +58,13 @@ def read_samples(options: Any, context: Context, **given: Any) -> list[Sample]:
     if repeated := [id for id, count in Counter(sample.id for sample in samples).items() if count > 1]:
         raise UserError(f'{data}: the image id "{repeated[0]}" is used more than once. Give each image its own id.')
     return samples
+
+
+def with_captions(samples: Sequence[Sample], title: str, context: Context) -> list[Sample]:
+    """Return the photos that have a caption, and say how many have none."""
+    if bare := [sample.id for sample in samples if not sample.captions]:
+        context.progress.note(f"warning: {title}: {len(bare)} images, such as {bare[0]}, are left out: no caption")
+    return [sample for sample in samples if sample.path and sample.captions]
 
 
 def _default_split(data: Path) -> str | None:

@@ -1,7 +1,7 @@
 """What the classification benchmarks share: class folders, prompts and the choice of a class."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -35,6 +35,15 @@ class ClassOptions(cfsdk.Options):
 
     def prompts(self, label: str) -> list[str]:
         return [template.replace("{}", self.names.get(label, label.replace("_", " "))) for template in self.templates]
+
+    def check_names(self, labels: Collection[str]) -> None:
+        """Refuse a key of `names` that looks mistyped: it fits no class, while some class has no name."""
+        unknown, unnamed = sorted(self.names.keys() - labels), sorted(set(labels) - self.names.keys())
+        if unknown and unnamed:
+            raise UserError(
+                f'`names` has "{unknown[0]}", which is no class folder of {self.data}, and lacks "{unnamed[0]}". Use '
+                "the folders' names as its keys."
+            )
 
     def cells(self, label: str) -> tuple[str, ...]:
         return (label,) if self.metric == "mean-per-class" else ()

@@ -16,13 +16,19 @@ def read_json(file: Path, shape: type[T]) -> T:
     """Parse a JSON or JSON Lines file, and check it against a type."""
     try:
         data = file.read_bytes()
-        lines = file.suffix == ".jsonl"
-        content = [json.loads(line) for line in data.splitlines() if line.strip()] if lines else json.loads(data)
     except FileNotFoundError:
         raise UserError(f"{file} is missing. Download the benchmark again; see `cfsdk data`.") from None
+    if file.suffix.lower() != ".jsonl":
+        return checked(_parsed(data, str(file)), shape, file)
+    lines = enumerate(data.splitlines(), 1)
+    return checked([_parsed(line, f"{file}, line {number},") for number, line in lines if line.strip()], shape, file)
+
+
+def _parsed(data: bytes, where: str) -> Any:
+    try:
+        return json.loads(data)
     except (ValueError, RecursionError) as error:
-        raise UserError(f"{file} is not valid JSON in UTF-8 ({error}). Download it again.") from None
-    return checked(content, shape, file)
+        raise UserError(f"{where} is not valid JSON in UTF-8 ({error}). Mend it, or download it again.") from None
 
 
 def checked(content: Any, shape: type[T], file: Path) -> T:
@@ -34,7 +40,7 @@ def checked(content: Any, shape: type[T], file: Path) -> T:
         fault = error.errors()[0]
         where = f"item {', '.join(map(str, fault['loc']))}: " if fault["loc"] else ""
         raise UserError(
-            f"{file} is not in the benchmark's format ({where}{fault['msg']}). Download it again."
+            f"{file} is not in the benchmark's format ({where}{fault['msg']}). Mend it, or download it again."
         ) from None
 
 

@@ -56,6 +56,7 @@ class LinearProbe(Benchmark):
 
     def check(self) -> None:
         super().check()
+        self.options.check_names(self._parts[0])
         self.context.model.require("embeddings", "Use zero-shot in its place.")
 
     def fingerprint(self) -> str:

@@ -7,7 +7,7 @@ from random import Random
 from cfsdk import Context, Photo, Sample
 from cfsdk_plugins.domain.tagging import tagged
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
-from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples
+from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples, with_captions
 
 _MOST_WORDS, _TRIES = 30, 20
 
@@ -65,4 +65,5 @@ class Order(Benchmark):
     options: Options
 
     def read(self) -> Iterator[Item]:
-        return order_items(read_samples(self.options, self.context), "order", self.options.seed, self.context)
+        samples = with_captions(read_samples(self.options, self.context), "order", self.context)
+        return order_items(samples, "order", self.options.seed, self.context)

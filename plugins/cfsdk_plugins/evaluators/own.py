@@ -9,7 +9,7 @@ from pydantic import Field
 from cfsdk import ExistingPath, Outcome, Photo, Sample, Scorer, UserError, near_duplicates
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
 from cfsdk_plugins.evaluators.caption_facts import colour_probes, count_probes, stated
-from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples
+from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples, with_captions
 from cfsdk_plugins.evaluators.probes import Probe, answer, balanced, probe_items
 from cfsdk_plugins.evaluators.retrieval import SPLITS, retrieval_items, retrieve
 
@@ -39,7 +39,7 @@ class Own(Benchmark):
         if options.data is None and options.group:
             raise UserError("`group` applies to its own `data`. For the run's data, set data.group.")
         samples = read_samples(options, self.context, group=options.group) if options.data else self.context.samples()
-        held = held_out([sample for sample in samples if sample.path and sample.captions], options.share)
+        held = held_out(with_captions(samples, "own", self.context), options.share)
         if len(held) < 2:
             raise UserError(
                 f"{len(held)} captioned images are held out, and retrieval needs two. Raise `share`, or give more "

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 
 from cfsdk import Outcome, Photo, Sample, Scorer
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
-from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples
+from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples, with_captions
 
 SPLITS = TO_TEXT, TO_IMAGE = "image-to-text", "text-to-image"
 
@@ -65,7 +65,7 @@ class Retrieval(Benchmark):
         return "the mean of the two directions"
 
     def read(self) -> Iterator[Item]:
-        return retrieval_items(read_samples(self.options, self.context))
+        return retrieval_items(with_captions(read_samples(self.options, self.context), "retrieval", self.context))
 
     def judge(self, score: Scorer, items: Sequence[Item]) -> Iterator[Outcome]:
         return retrieve(score, items)

@@ -39,7 +39,7 @@ class Valse(Benchmark):
 
     def read(self) -> Iterator[Item]:
         for file in files_in(self.options.data, ["*.json"]):
-            root = image_folder(file, self.options.images, "images")
+            root = self.options.images or image_folder(file, None, "images")
             folders = sorted(folder for folder in root.glob("*") if folder.is_dir())
             for key, r in read_json(file, dict[str, _Record]).items():
                 if r.mturk.caption >= 2:

@@ -27,6 +27,7 @@ class ZeroShot(Benchmark):
 
     def check(self) -> None:
         super().check()
+        self.options.check_names(self._classes)
         if len(self.options.templates) > 1:
             self.context.model.require("embeddings", "Give one of `templates`.")
 

@@ -1,5 +1,7 @@
 """Tables of image files and their captions."""
 
+import math
+import unicodedata
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -82,4 +84,8 @@ def _column(file: Path, columns: Collection[str], wanted: Sequence[str], option:
 
 
 def _text(value: Any) -> str:
-    return "" if value is None else str(value).strip()
+    """Spell a cell one way. pandas writes a column of whole numbers with a gap in it as 7.0 and NaN."""
+    if value is None or (isinstance(value, float) and math.isnan(value)):
+        return ""
+    whole = isinstance(value, float) and value.is_integer()
+    return unicodedata.normalize("NFC", str(int(value) if whole else value).strip())

@@ -47,8 +47,9 @@ def _decoded(file: Path, note: Callable[[str], None]) -> str:
 
 
 def _csv_rows(file: Path, text: str, known: Collection[str]) -> Iterator[Row]:
+    lines = io.StringIO(text, newline="").readlines()
     for delimiter in "\t,;|":
-        reader = csv.reader(io.StringIO(text, newline=""), delimiter=delimiter, skipinitialspace=True)
+        reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True)
         try:
             starts = ([plain(cell) for cell in row] for row in islice(reader, _MOST_TITLE_ROWS))
             header = next((row for row in starts if len(row) > 1 and set(row) & set(known)), None)
@@ -58,10 +59,10 @@ def _csv_rows(file: Path, text: str, known: Collection[str]) -> Iterator[Row]:
                 raise UserError(f'{file} has two columns named "{twice[0]}". Rename one.')
             line = reader.line_num
             for row in reader:
+                if reader.line_num > line + 1:
+                    _refuse_an_open_quote(file, line + 1, lines[line : reader.line_num], delimiter)
                 if any(cell.strip() for cell in row[len(header) :]):
                     raise UserError(f"{file}, line {line + 1}: it has more cells than the header. Quote its text.")
-                if reader.line_num > line + 1 and any(cell.count(delimiter) and "\n" in cell for cell in row[-1:]):
-                    _refuse_an_open_quote(file, line + 1, text)
                 if any(cell.strip() for cell in row):
                     yield f"line {line + 1}", dict(zip(header, row, strict=False))
                 line = reader.line_num
@@ -71,9 +72,14 @@ def _csv_rows(file: Path, text: str, known: Collection[str]) -> Iterator[Row]:
     raise UserError(f"{file} has no header with a column of images, such as {next(iter(known))}. Add one.")
 
 
-def _refuse_an_open_quote(file: Path, line: int, text: str) -> None:
-    if text.count('"') % 2:
-        raise UserError(f"{file}, line {line}: a quote is not closed, so the rows after it would be lost. Close it.")
+def _refuse_an_open_quote(file: Path, line: int, row: list[str], delimiter: str) -> None:
+    """A row may span several lines only if its quotes are well formed."""
+    try:
+        list(csv.reader(row, delimiter=delimiter, skipinitialspace=True, strict=True))
+    except csv.Error:
+        raise UserError(
+            f"{file}, line {line}: a quote is not closed, so the rows after it would be lost. Close it."
+        ) from None
 
 
 def _json_rows(file: Path, text: str) -> Iterator[Row]:

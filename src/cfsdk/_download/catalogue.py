@@ -133,7 +133,9 @@ DATASETS = {
         steps=(
             "For plurals and relations, run `cfsdk data coco-val2017 --to {dir}/images`.",
             "For foil-it, run `cfsdk data coco-val2014 --to {dir}/images`.",
-            "For coreference, unpack VisDial v1.0's photos (https://visualdialog.org/data) in {dir}/images.",
+            "For coreference, put VisDial v1.0's photos (https://visualdialog.org/data), which include COCO's "
+            "train2014, in {dir}/images or in folders directly under it.",
+            "To score only the photos that you have, add `--set evaluator.allow_missing=true`.",
         ),
         command=_score("valse", "--data {dir} --images {dir}/images"),
         terms="VALSE is under the MIT licence. The photos keep the terms of COCO, Visual7W, SWiG and VisDial.",
@@ -188,6 +190,7 @@ DATASETS = {
         steps=(
             "HAKE's photos come from seven sources. Gather them in {dir}/images/hake, as "
             "https://github.com/om-ai-lab/VL-CheckList/blob/main/DATASETS.md describes.",
+            "To score without them, add `--set 'evaluator.sources=[vg, vaw, swig]'`.",
         ),
         command=_score("vl-checklist", "--data {dir}/VL-CheckList --images {dir}/images"),
         terms="VL-CheckList is for non-commercial use. The photos keep the terms of Visual Genome, SWiG and HAKE.",

@@ -6,6 +6,7 @@ import sys
 from html.parser import HTMLParser
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 import yaml
 
@@ -17,6 +18,10 @@ from cfsdk_tests.support.photos import rewrite
 @pytest.fixture
 def quick(siglip):
     return ["--limit", 12, "--set", f"model.checkpoint={siglip}", "--set", "trainer={steps: 30, learning_rate: 0.02}"]
+
+
+def without(mapping, *keys):
+    return {key: value for key, value in mapping.items() if key not in keys}
 
 
 def test_run_eval_export_and_report_agree(cli, quick, siglip):
@@ -32,8 +37,12 @@ def test_run_eval_export_and_report_agree(cli, quick, siglip):
     assert cli("export", "moved", "--to", "plain").code == 0
     for model, when in ((siglip, "before"), ("moved", "after"), ("plain", "after")):
         scored = cli("eval", model, "--benchmark", "heldout", "--data", "moved", "--json")
-        assert json.loads(scored.out) == metrics[when]
-    before, after = (Path(f"moved/outcomes/{when}.jsonl").read_text() for when in ("before", "after"))
+        result, stored = json.loads(scored.out)["heldout"], metrics[when]["heldout"]
+        assert result.pop("trained_on", None) == (0 if model == "moved" else None)
+        # Only a run has two models to compare, and photos to leave out.
+        splits = {name: without(part, "change") for name, part in stored["splits"].items()}
+        assert result == {**without(stored, "change", "left_out"), "splits": splits}
+    before, after = (pq.read_table(f"moved/outcomes/{when}.parquet") for when in ("before", "after"))
     assert before != after
     Path("moved/report.html").unlink()
     assert cli("report", "moved").code == 0
@@ -75,7 +84,7 @@ def test_a_dry_run_prints_a_config_and_writes_nothing(cli, quick):
         ("run --set model.checkpoint=.", "is not a transformers checkpoint"),
         ("generate --set renderer={name:_mix,_renderers:_[stich]}", 'Did you mean "stitch"?'),
         ("generate --until rendr", 'Did you mean "render"?'),
-        ("eval x --benchmark sugarcrepe --data .", "none of SugarCrepe's files"),
+        ("eval x --benchmark sugarcrepe --data .", "none of the benchmark's files"),
         ("eval x --benchmark sugar", 'no evaluator is named "sugar"'),
         ("export . --to out", "is not a run folder"),
         ("report nowhere", "is not a run folder"),

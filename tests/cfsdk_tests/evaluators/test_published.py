@@ -220,6 +220,23 @@ def test_sdci_by_hand(evaluator, tmp_path):
     assert scored(benchmark, constant)["score"] == 0
 
 
+def test_sdci_leaves_out_a_last_batch_of_one(evaluator, tmp_path):
+    name = dense_image(tmp_path, "a", [[f"summary {value}"] for value in range(9)], [(300, 240)] * 8)
+    write(tmp_path / "splits.json", {"test": [name]})
+    found = counts(scored(evaluator("sdci", data=tmp_path), number))
+    assert (found["scm@1"], found["neg@1"]) == ((1, 8), (6, 9))
+
+
+def test_retrieval_matches_a_repeated_caption_and_names_an_image_without_one(evaluator, tmp_path, monkeypatch):
+    captions = {"a": ["a mug"], "b": ["a mug"], "c": ["a cup"], "d": []}
+    records = [{"image": picture(tmp_path / f"{n}.jpg").name, "caption": texts} for n, texts in captions.items()]
+    benchmark, notes = evaluator("retrieval", data=write(tmp_path / "karpathy.json", records)), []
+    monkeypatch.setattr(benchmark.context.progress, "note", notes.append)
+    result = scored(benchmark, lambda photo, text: text in captions[photo.file.stem])
+    assert counts(result) == {"image-to-text": (3, 3), "text-to-image": (3, 3)}
+    assert ["1 images, such as d.jpg" in note for note in notes] == [True]
+
+
 def test_retrieval_by_hand(evaluator, tmp_path):
     records = [{"image": picture(tmp_path / f"{n}.jpg").name, "caption": [f"{n}0", f"{n}1"]} for n in "abc"]
     table = {"a": [9, 0, 1, 1, 1, 1], "b": [5, 5, 5, 2, 1, 1], "c": [1, 1, 1, 7, 6, 1]}
@@ -248,6 +265,13 @@ def test_zero_shot_pooled_and_by_class(evaluator, tmp_path):
     pooled = scored(evaluator("zero-shot", data=data), rule)
     assert (pooled["score"], pooled["text_only"], pooled["chance"]) == (75, 75, 50)
     assert scored(evaluator("zero-shot", data=data, metric="mean-per-class"), rule)["score"] == 50
+
+
+@pytest.mark.parametrize("name", ["zero-shot", "linear-probe"])
+def test_a_mistyped_class_in_names_is_refused(evaluator, tmp_path, name):
+    data = class_folders(tmp_path / "c", {"n01": 40, "n02": 40})
+    with pytest.raises(UserError, match=r'"n2", which is no class folder.*lacks "n02"'):
+        evaluator(name, data=data, names={"n01": "cat", "n2": "dog"}).check()
 
 
 def test_zero_shot_normalises_the_mean_of_its_prompts(evaluator, tmp_path):
@@ -313,3 +337,9 @@ def test_a_bad_file_is_named(evaluator, tmp_path, name, file, content):
     (tmp_path / file).write_text(content)
     with pytest.raises(UserError, match=file):
         result_of(evaluator(name, data=tmp_path), constant)
+
+
+def test_a_bad_line_is_named(evaluator, tmp_path):
+    (tmp_path / "examples.JSONL").write_text("{}\n\n{\n")
+    with pytest.raises(UserError, match=r"examples\.JSONL, line 3, is not valid JSON"):
+        evaluator("winoground", data=tmp_path / "examples.JSONL").check()

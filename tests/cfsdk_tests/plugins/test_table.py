@@ -48,6 +48,17 @@ def test_a_folder_with_metadata_is_recognised(create, tmp_path):
     assert [(sample.id, sample.captions, sample.group) for sample in source.read()] == CLEAN
 
 
+def test_a_group_is_the_same_however_it_is_spelt(read):
+    groups = [7, 7.0, "caf\u00e9", "cafe\u0301", float("nan")]
+    rows = [json.dumps({"image": f"{n}.jpg", "caption": "a", "sku": group}) for n, group in enumerate(groups)]
+    assert [sample.group for sample in read("t.jsonl", "\n".join(rows).encode())] == ["7", "7", "café", "café", None]
+
+
+def test_a_quoted_caption_may_span_lines(read):
+    samples = read("t.csv", b'image,sku,caption\na.jpg,1,"red,\nlarge"\nb.jpg,2,a 5" nail\n')
+    assert [sample.captions for sample in samples] == [("red, large",), ('a 5" nail',)]
+
+
 def test_a_row_without_an_image_is_dropped_by_its_line(read):
     *_, last = read("t.csv", (CSV + ",no image,1\n").encode())
     assert (type(last), last.id) == (Dropped, "line 5")
@@ -62,6 +73,7 @@ def test_a_row_without_an_image_is_dropped_by_its_line(read):
         ("image,caption,Caption,sku\na,b,c,d", "two columns"),
         ("image,caption,sku\na.jpg,red, large,7", "line 2: it has more cells"),
         ('image,caption,sku\na.jpg,"red,7\nb.jpg,blue,8\n', "line 2: a quote is not closed"),
+        ('image,caption,sku\na.jpg,"red,7\nb.jpg,a 5" nail,8\n', "line 2: a quote is not closed"),
         ("image,caption,sku\na,b,1\na,c,2", "line 3: a has another"),
     ],
 )
