@@ -40,11 +40,13 @@ class Result:
     def summary(self) -> dict[str, Any]:
         """Add up the outcomes, overall and by split. Scores are percentages."""
         splits = sorted({outcome.split for outcome in self.outcomes})
+        # An item among many candidates works out its own baseline, and lists as false only the model's best rival.
+        asked = [(o.split, o.id, o.true, o.false if o.blind is None else ()) for o in self.outcomes]
         return {
             **self._part(None),
             "average": self.average,
             "cut_captions": len(self.cut),
-            "items_hash": digest([(o.split, o.id, o.true, o.false) for o in self.outcomes]),
+            "items_hash": digest(asked),
             "splits": {split: self._part(split) for split in splits},
         }
 

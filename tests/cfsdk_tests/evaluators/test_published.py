@@ -274,6 +274,12 @@ def test_a_mistyped_class_in_names_is_refused(evaluator, tmp_path, name):
         evaluator(name, data=data, names={"n01": "cat", "n2": "dog"}).check()
 
 
+def test_the_hash_of_the_items_does_not_depend_on_the_model(evaluator, tmp_path):
+    benchmark = evaluator("zero-shot", data=class_folders(tmp_path / "c", {"cat": 1, "dog": 1, "hen": 1}))
+    likes_dogs = scored(benchmark, lambda photo, text: "dog" in text)
+    assert likes_dogs["items_hash"] == scored(benchmark, constant)["items_hash"]
+
+
 def test_zero_shot_normalises_the_mean_of_its_prompts(evaluator, tmp_path):
     # The mean for "a" is (0.6, 0), which wins only once it has unit length.
     vectors = {"1 a": (0.6, 0.8), "2 a": (0.6, -0.8), "1 b": (0.8, 0.6), "2 b": (0.8, 0.6)}
