@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from cfsdk._engine.compose import SetOptions
+from cfsdk._engine.config import ReportOptions
 from cfsdk._engine.registry import ROLES, Registry, describe_options, factory_of, options_of
 
 
@@ -28,4 +29,5 @@ def _plugins() -> Iterator[str]:
 def on_page_markdown(markdown: str, **_: Any) -> str:
     if "<!-- plugins -->" in markdown:
         markdown = markdown.replace("<!-- plugins -->", "\n\n".join(_plugins()))
+    markdown = markdown.replace("<!-- report options -->", _table(ReportOptions))
     return markdown.replace("<!-- set options -->", _table(SetOptions))
