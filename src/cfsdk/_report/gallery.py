@@ -1,5 +1,6 @@
 """Sets laid out side by side, with the changed words marked."""
 
+import math
 from bisect import insort
 from collections import defaultdict
 from collections.abc import Mapping
@@ -33,7 +34,7 @@ class Gallery:
         splits: dict[str, list[list[tuple[str, CounterfactualSet]]]] = defaultdict(list)
         for key in sorted(self._strata):
             splits[key[0]].append(self._strata[key])
-        cards, room = [], _MOST_IMAGES
+        cards, room = list[dict[str, Any]](), _MOST_IMAGES
         for item in in_turn(dict(in_turn(strata)).values() for strata in splits.values()):
             if len(cards) == _MOST_SETS or room <= 0:
                 break
@@ -57,7 +58,7 @@ class Gallery:
                     "image": data_url(thumbnail(Photo(member.image), _SIDE)),
                     "edit": member.edit,
                     "marks": self._marks(item, index),
-                    "scores": {name: score for name, score in scores.items() if score is not None},
+                    "scores": {name: s for name, s in scores.items() if s is not None and math.isfinite(s)},
                     "text": item.captions[index].text,
                     "caption": changed_words(pair.after.text, pair.before.text) if index else before,
                     "before": before if index else None,
