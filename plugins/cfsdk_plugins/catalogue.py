@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from cfsdk import Options, PluginRecord, hookimpl
 from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
-from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions
+from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions, TwinsOptions
 from cfsdk_plugins.models.options import (
     Blip2Options,
     MiniGpt4Options,
@@ -29,6 +29,7 @@ _PLUGINS = {
     "variator": {
         "attribute": ("variators.attribute:Attribute", "Changes an entity's colour or type, or swaps two colours."),
         "position": ("variators.position:Position", "Swaps places, changes sides, or mirrors the photo."),
+        "mirror": ("variators.mirror:Mirror", "Mirrors the photo, with captions for each fact of left and right."),
         "relation": ("variators.relation:Relation", "Changes how two entities are related."),
         "add": ("variators.presence:Add", "Adds an entity."),
         "remove": ("variators.presence:Remove", "Removes an entity."),
@@ -40,6 +41,7 @@ _PLUGINS = {
     "renderer": {
         "stitch": ("renderers.stitch:Stitch", "Blends real cut-outs onto real backgrounds."),
         "retouch": ("renderers.retouch:Retouch", "Mirrors, recolours or erases in the photo itself."),
+        "reframe": ("renderers.reframe:Reframe", "Moves a frame over the photo, so that things enter and leave it."),
         "shapes": ("renderers.shapes:Shapes", "Draws coloured shapes."),
         "block-diffusion": ("renderers.block_diffusion:BlockDiffusion", "SD-XL, SD3 or PixArt, steered box by box."),
         "mix": ("renderers.mix:Mix", "Gives each set to one of several renderers."),
@@ -63,6 +65,7 @@ _PLUGINS = {
         "contrastive": ("losses.softmax:Contrastive", "CLIP's softmax over the whole batch."),
         "sigmoid": ("losses.sigmoid:Sigmoid", "SigLIP's sigmoid over the whole batch."),
         "multi-choice": ("losses.softmax:MultiChoice", "A softmax within each set."),
+        "twins": ("losses.twins:Twins", "Each caption against its twin, on every image that decides between them."),
     },
     "trainer": {
         "lora": ("trainers.lora:Lora", "LoRA on the chosen towers and layers."),
@@ -101,6 +104,7 @@ _OPTIONS: dict[str, type[Options]] = {
     "contrastive": Options,
     "sigmoid": Options,
     "multi-choice": MultiChoiceOptions,
+    "twins": TwinsOptions,
     "lora": LoraOptions,
 }
 

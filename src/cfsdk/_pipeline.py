@@ -15,7 +15,7 @@ from cfsdk._engine.config import load_config
 from cfsdk._engine.evaluation import Result, run_evaluator
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.folder import RunFolder, content_digest, count_drops
-from cfsdk._engine.generation import Generation
+from cfsdk._engine.generation import Generation, first_samples
 from cfsdk._engine.items import write_items
 from cfsdk._engine.layers import without
 from cfsdk._engine.overlap import write_traces
@@ -207,7 +207,8 @@ class Pipeline:
     def _key(self, step: str) -> str:
         key = self._workshop.key
         learning = [key(plugin) for plugin in (self._model, self._loss, self._trainer)]
-        trained = digest(self._stored_sets, module_digest(Loss.__module__), learning, self._config.seed)
+        settings = self._config.seed, self._config.sets.samples
+        trained = digest(self._stored_sets, module_digest(Loss.__module__), learning, *settings)
         if step == "train":
             return trained
         return digest(trained, module_digest(Result.__module__), [key(e) for e in self._evaluators.values()])
@@ -276,6 +277,8 @@ class Pipeline:
             raise UserError(
                 "every set is held out, so there is none to train on. Raise --limit, or lower sets.heldout."
             )
+        if wanted := self._config.sets.samples:
+            sets = first_samples(sets, wanted, self._progress)
         self._reset("train")
         history: list[dict[str, float]] = []
         # The key names the folder, so a checkpoint from other code or weights is never resumed.

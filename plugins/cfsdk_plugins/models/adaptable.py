@@ -14,6 +14,7 @@ from torch import Tensor
 from cfsdk import Adaptation, Model, UserError
 from cfsdk_plugins.models import activations
 from cfsdk_plugins.models.checkpoint import Checkpoint
+from cfsdk_plugins.models.kernels import OneDnnLinear
 from cfsdk_plugins.models.loading import quietly
 from cfsdk_plugins.models.network import Network
 
@@ -115,7 +116,8 @@ class Adaptable(Model):
 
         def frozen(rows: list[int]) -> Tensor:
             # Always in float32, so that what is stored does not depend on who asked first.
-            with torch.no_grad(), torch.autocast(torch.device(self.context.device).type, enabled=False):
+            kind = torch.device(self.context.device).type
+            with torch.no_grad(), torch.autocast(kind, enabled=False), OneDnnLinear():
                 return compute(rows)
 
         return activations.stored(self._shelf(what, how), keys, frozen, self.options.batch_size)

@@ -1,17 +1,19 @@
 """CLIP and SigLIP through transformers."""
 
-from collections.abc import Callable, Hashable, Sequence
+from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
 
 import torch
 from torch import Tensor
 
-from cfsdk import Adaptation, UserError
-from cfsdk_plugins.models import activations
+from cfsdk import Adaptation, Scene, UserError
+from cfsdk_plugins.models import activations, side_code
 from cfsdk_plugins.models.adaptable import Adaptable, Side
+from cfsdk_plugins.models.low_rank import widen
 from cfsdk_plugins.models.network import Network
 from cfsdk_plugins.models.options import TransformersOptions
+from cfsdk_plugins.models.side_code import SideCode
 
 
 class DualEncoder(Adaptable):
@@ -22,6 +24,7 @@ class DualEncoder(Adaptable):
 
     _model_types = ("clip", "siglip")
     _frozen_code = ("network.py", "towers.py")
+    _changes: Mapping[str, Tensor] | None = None
 
     @cached_property
     def _network(self) -> Network:
@@ -43,12 +46,15 @@ class DualEncoder(Adaptable):
         return ids.numpy().tobytes(), len(self._network.processor.tokenizer.encode(text, verbose=False)) > len(ids)
 
     def encode_images(self, images: Sequence[bytes], whole: bool) -> Tensor:
+        return self._encode_images(images, whole, None)
+
+    def _encode_images(self, images: Sequence[bytes], whole: bool, stop: int | None) -> Tensor:
         network = self._network
         squash = whole and network.crops
         how = f"{type(network.processor.image_processor).__name__} {squash}"
         first = torch.zeros(len(images), dtype=torch.long)
         return self._encode(
-            "vision", images, how, lambda rows: network.pixels([images[r] for r in rows], squash), first
+            "vision", images, how, lambda rows: network.pixels([images[r] for r in rows], squash), first, stop
         )
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
@@ -59,7 +65,13 @@ class DualEncoder(Adaptable):
         return self._encode("text", [row.tobytes() for row in ids.numpy()], "", lambda some: ids[some], positions)[rows]
 
     def _encode(
-        self, side: Side, keys: Sequence[bytes], how: str, inputs: Callable[[list[int]], Tensor], positions: Tensor
+        self,
+        side: Side,
+        keys: Sequence[bytes],
+        how: str,
+        inputs: Callable[[list[int]], Tensor],
+        positions: Tensor,
+        stop: int | None = None,
     ) -> Tensor:
         tower, device = getattr(self._network, side), self.context.device
         cut, positions = tower.frozen_steps(getattr(self._adaptation, side, None)), positions.to(device)
@@ -71,19 +83,49 @@ class DualEncoder(Adaptable):
                 f"{side}-{step}", how, [keys[row] for row in rows], lambda some: go_on(step, [rows[i] for i in some])
             )
 
-        def go_on(stop: int, rows: list[int]) -> Tensor:
+        def go_on(end: int, rows: list[int]) -> Tensor:
             """Start each row from the highest layer that some other run has stored for it."""
-            shelves = {step: self._shelf(f"{side}-{step}", how) for step in range(stop - 1, 0, -1)}
+            shelves = {step: self._shelf(f"{side}-{step}", how) for step in range(end - 1, 0, -1)}
             starts = [next((s for s in shelves if activations.holds(shelves[s], keys[row])), 0) for row in rows]
             done: dict[int, Tensor] = {}
             for start in set(starts):
                 some = [row for row, first in zip(rows, starts, strict=True) if first == start]
-                states = tower.run(up_to(start, some).to(device), positions[some], start, stop)
+                states = tower.run(up_to(start, some).to(device), positions[some], start, end)
                 done.update(zip(some, states, strict=True))
             return torch.stack([done[row] for row in rows])
 
-        features: Tensor = tower.run(up_to(cut, list(range(len(keys)))).to(device), positions, start=cut)
+        features: Tensor = tower.run(up_to(cut, list(range(len(keys)))).to(device), positions, cut, stop)
         return features
+
+    @property
+    def takes_side_code(self) -> bool:
+        config = self._checkpoint.config
+        heads = config.get("vision_config", {}).get("num_attention_heads", 12)
+        return config.get("model_type") == "siglip" and bool(heads >= side_code.LEAST_HEADS)
+
+    def add_side_code(self, scenes: Mapping[bytes, Scene], nouns: dict[str, Tensor], texts: Tensor) -> SideCode:
+        """Fit the code to some images, and write it into the loaded head. The adapter that follows will hold it."""
+        images, size, head = list(scenes), self.options.batch_size, self._network.model.vision_model.head
+
+        def patches() -> Iterator[tuple[Tensor, list[Scene]]]:
+            for some in (images[start : start + size] for start in range(0, len(images), size)):
+                yield self._encode_images(some, True, -1), [scenes[image] for image in some]
+
+        code = side_code.fit(head, patches, nouns, texts)
+        for name, change in code.changes.items():
+            weight = head.get_parameter(name)
+            weight.data = weight.data + change
+        self._changes = {f"vision_model.head.{name}": change for name, change in code.changes.items()}
+        return code
+
+    def save_adapter(self, folder: Path) -> None:
+        super().save_adapter(folder)
+        if self._changes:
+            widen(folder, self._changes)
+
+    def unload(self) -> None:
+        super().unload()
+        vars(self).pop("_changes", None)
 
     @property
     def scale(self) -> Tensor:

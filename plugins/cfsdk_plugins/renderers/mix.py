@@ -1,5 +1,6 @@
 """Several renderers as one."""
 
+import math
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
@@ -17,13 +18,17 @@ class Mix(Renderer):
 
     class Options(cfsdk.Options):
         renderers: list[str | dict[str, Any]] = Field(["retouch", "stitch"], min_length=1)
-        """The renderers, each a name or a name with options. Its `share` (1) is its weight for going first."""
+        """The renderers, each a name or a name with options. Its `share` (1) is its weight for going first, and 0
+        makes it a last resort. One with a `turn` serves only the set of that number among a source's sets."""
 
         @field_validator("renderers")
         @classmethod
-        def _positive_shares(cls, renderers: list[str | dict[str, Any]]) -> list[str | dict[str, Any]]:
-            if not all(isinstance(share, int | float) and share > 0 for _, share in map(_split, renderers)):
-                raise ValueError("a share must be a number above 0")
+        def _check_own_keys(cls, renderers: list[str | dict[str, Any]]) -> list[str | dict[str, Any]]:
+            for _, share, turn in map(_split, renderers):
+                if not isinstance(share, int | float) or not share >= 0:
+                    raise ValueError("a share must be a number, and at least 0")
+                if turn is not None and (not isinstance(turn, int) or turn < 0):
+                    raise ValueError("a turn must be a whole number, and at least 0")
             return renderers
 
     options: Options
@@ -43,8 +48,10 @@ class Mix(Renderer):
 
     def offer(self, task: Task) -> Iterator[Canvas]:
         # The first of several exponential clocks to ring is drawn in proportion to its rate.
-        times = [task.rng.expovariate(share) for _, share in map(_split, self.options.renderers)]
-        for index in sorted(range(len(times)), key=times.__getitem__):
+        _, shares, turns = zip(*map(_split, self.options.renderers), strict=True)
+        times = [task.rng.expovariate(share) if share else math.inf for share in shares]
+        now = task.number % (1 + max(turn or 0 for turn in turns))
+        for index in sorted((i for i, turn in enumerate(turns) if turn in (None, now)), key=times.__getitem__):
             for canvas in self._renderers[index].offer(_for_part(task, index)):
                 yield canvas.but(recipe={"part": index, "recipe": canvas.recipe})
 
@@ -57,10 +64,10 @@ class Mix(Renderer):
             renderer.unload()
 
 
-def _split(given: str | dict[str, Any]) -> tuple[dict[str, Any], Any]:
-    """Separate a renderer's own config from its share."""
+def _split(given: str | dict[str, Any]) -> tuple[dict[str, Any], Any, Any]:
+    """Separate a renderer's own config from its share and its turn."""
     config = {"name": given} if isinstance(given, str) else dict(given)
-    return config, config.pop("share", 1)
+    return config, config.pop("share", 1), config.pop("turn", None)
 
 
 def _for_part(task: Task, index: int) -> Task:

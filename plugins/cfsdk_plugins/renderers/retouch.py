@@ -14,6 +14,7 @@ from pydantic import Field
 import cfsdk
 from cfsdk import Canvas, Drawing, Entity, Renderer, Scene, Skip, Task
 from cfsdk_plugins.domain import colours
+from cfsdk_plugins.domain.directions import mirror_scene
 from cfsdk_plugins.renderers.photographed import photographed
 from cfsdk_plugins.renderers.pixels import footprint, photo_pixels, recoloured
 
@@ -55,7 +56,11 @@ class Retouch(Renderer):
             if decoy := self._decoy(entity, scene, pixels, task.rng):
                 operations["remove"], recipe["decoy"] = (entity.id,), list(decoy)
                 break
-        yield Canvas(scene=scene.without_masks(), operations=operations, recipe=recipe)
+        scene = scene.without_masks()
+        # Member 0 is the mirrored one half the time, so that reversed writing does not mark the edit.
+        if "mirror" in operations and task.rng.random() < 0.5:
+            scene = mirror_scene(scene)
+        yield Canvas(scene=scene, operations=operations, recipe=recipe)
 
     def _decoy(self, entity: Entity, scene: Scene, pixels: NDArray[Any], rng: Random) -> tuple[int, int] | None:
         """If an entity can be erased cleanly, return a shift that moves its outline onto empty background.

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -12,8 +11,10 @@ import torch
 
 from cfsdk import Adaptation, CounterfactualSet, Loss, Model, Trainer, UserError
 from cfsdk_plugins.trainers import checkpoints as store
+from cfsdk_plugins.trainers import material
 from cfsdk_plugins.trainers.objective import Objective
 from cfsdk_plugins.trainers.options import LoraOptions
+from cfsdk_plugins.trainers.sides import unsuited_model
 
 
 class Lora(Trainer):
@@ -29,6 +30,36 @@ class Lora(Trainer):
             raise UserError("fp16 needs a GPU. Set trainer.precision to fp32 or bf16.")
         if self.options.anchor:
             self.context.model.require("embeddings", "Set trainer.anchor to 0.")
+        if self.options.sides is True and (reason := unsuited_model(self.context.model, self.options)):
+            raise UserError(f"there can be no side code, as {reason}. Set trainer.sides to false.")
+
+    def fingerprint(self) -> str:
+        if not self._uses_photos:
+            return ""
+        samples = self.context.samples("train")
+        return repr([(s.id, s.captions, s.path and s.path.is_file() and s.path.stat().st_size) for s in samples])
+
+    @property
+    def _uses_photos(self) -> bool:
+        return bool(self.options.replay) or self.options.train_on == "photos"
+
+    def _material(
+        self, sets: Sequence[CounterfactualSet]
+    ) -> tuple[Sequence[CounterfactualSet], Sequence[CounterfactualSet]]:
+        """Return what the loss is given, and what is replayed."""
+        options, sources = self.options, {item.source_id for item in sets}
+        # Only the sets' own sources: a photo that a benchmark scores has none.
+        samples = [sample for sample in self.context.samples("train") if sample.id in sources]
+        photos = material.photos(samples, options.own_captions) if self._uses_photos else []
+        if options.train_on == "photos":
+            if not photos:
+                raise UserError("no source photo has a caption of its own. Set trainer.train_on to sets.")
+            return photos, []
+        if options.replay and not photos:
+            self.context.progress.note("train: no replay, as no source photo has a caption of its own")
+        if options.labels == "diagonal":
+            sets = [material.diagonal(item) for item in sets]
+        return [material.unedited(item) for item in sets] if options.train_on == "captions" else sets, photos
 
     def adaptation(self) -> Adaptation:
         options = self.options
@@ -40,9 +71,9 @@ class Lora(Trainer):
         self, model: Model, sets: Sequence[CounterfactualSet], loss: Loss, checkpoints: Path
     ) -> Iterator[dict[str, float]]:
         options, file = self.options, checkpoints / "latest.safetensors"
-        sets = [_diagonal(item) for item in sets] if options.labels == "diagonal" else sets
+        sets, replayed = self._material(sets)
         steps = options.steps or options.epochs * math.ceil(len(sets) / options.batch_size)
-        objective = Objective(model, loss, sets, options.anchor, self.context)
+        objective = Objective(model, loss, sets, replayed, options, self.context)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.context.seed)
             adapter = model.add_adapter(self.adaptation())
@@ -68,7 +99,7 @@ class Lora(Trainer):
                 for group in optimizer.param_groups:
                     group["lr"] = self._rate(step, steps)
                 with accelerator.autocast():
-                    terms = objective(self._batch(sets, step))
+                    terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step))
                 if not terms["loss"].isfinite():
                     raise UserError(
                         f"the loss is {terms['loss'].item()} at step {step + 1}. Lower trainer.learning_rate, or set "
@@ -107,9 +138,3 @@ class Lora(Trainer):
         if step < warmup:
             return self.options.learning_rate * (step + 1) / warmup
         return self.options.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-
-
-def _diagonal(item: CounterfactualSet) -> CounterfactualSet:
-    members = range(len(item.members))
-    labels = tuple(tuple(1 if i == j else -1 for j in members) for i in members)
-    return replace(item, captions=item.captions[: len(members)], labels=labels)

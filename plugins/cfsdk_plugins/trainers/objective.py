@@ -1,14 +1,18 @@
-"""What one training step minimises: the loss, and the pull towards the untuned model."""
+"""What one training step minimises: the loss, the replay of source photos, and the pull towards the untuned model."""
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
-from typing import Any
+from typing import Any, cast
 
 import torch
 from torch import Tensor
 from torch.nn.functional import cosine_similarity
 
-from cfsdk import Batch, Block, Context, CounterfactualSet, Loss, Model, Scores
+from cfsdk import Batch, Block, Context, CounterfactualSet, Loss, Model, Scores, UserError
+from cfsdk_plugins.losses.softmax import Contrastive
+from cfsdk_plugins.models.dual_encoder import DualEncoder
+from cfsdk_plugins.trainers.options import LoraOptions
+from cfsdk_plugins.trainers.sides import Sides, unsuited_model, unsuited_sets
 
 _AT_ONCE = 16
 
@@ -17,17 +21,40 @@ class Objective:
     """Scores a batch for a loss. Build it before the adapter is attached."""
 
     def __init__(
-        self, model: Model, loss: Loss, sets: Sequence[CounterfactualSet], anchor: float, context: Context
+        self,
+        model: Model,
+        loss: Loss,
+        sets: Sequence[CounterfactualSet],
+        replayed: Sequence[CounterfactualSet],
+        options: LoraOptions,
+        context: Context,
     ) -> None:
-        self._model, self._loss, self._anchor = model, loss, anchor
+        self._model, self._loss, self._options = model, loss, options
         self._untuned: dict[bytes | str, Tensor] = {}
-        images = list(dict.fromkeys(member.image for item in sets for member in item.members))
-        texts = list(dict.fromkeys(caption.text for item in sets for caption in item.captions))
+        self._sides: Sides | None = None
+        images = list(dict.fromkeys(member.image for item in (*sets, *replayed) for member in item.members))
+        texts = list(dict.fromkeys(caption.text for item in (*sets, *replayed) for caption in item.captions))
         self._read = cache(model.read)
         if cut := sum(self._read(text)[1] for text in texts):
             context.progress.note(f"train: {cut} of {len(texts)} captions are too long for the model, and are cut")
         self._encode_all("encode images", images, lambda some: model.encode_images(some, True), context)
         self._encode_all("encode captions", texts, model.encode_texts, context)
+        if options.sides:
+            if reason := unsuited_model(model, options) or unsuited_sets(sets):
+                if options.sides is True:
+                    raise UserError(f"there can be no side code, as {reason}. Set trainer.sides to false.")
+                context.progress.note(f"train: no side code, as {reason}")
+            else:
+                self._add_sides(sets, {text: self._untuned[text] for text in texts}, images, context)
+
+    def _add_sides(
+        self, sets: Sequence[CounterfactualSet], texts: dict[str, Tensor], images: list[bytes], context: Context
+    ) -> None:
+        """Write the side code into the model. From then on it is part of what the anchor holds to."""
+        with torch.no_grad():
+            self._sides = Sides(cast(DualEncoder, self._model), sets, texts)
+        self._untuned.update(self._sides.targets.items())
+        self._encode_all("add the side code", images, lambda some: self._model.encode_images(some, True), context)
 
     def _seen(self, text: str) -> Hashable:
         return self._read(text)[0]
@@ -38,11 +65,11 @@ class Objective:
             for start in range(0, len(inputs), _AT_ONCE):
                 some = inputs[start : start + _AT_ONCE]
                 features = encode(some)
-                if self._anchor:
+                if self._options.anchor or self._options.sides:
                     self._untuned.update(zip(some, features.cpu(), strict=True))
                 advance(len(some))
 
-    def __call__(self, sets: Sequence[CounterfactualSet]) -> dict[str, Tensor]:
+    def __call__(self, sets: Sequence[CounterfactualSet], replayed: Sequence[CounterfactualSet]) -> dict[str, Tensor]:
         """Return the total as "loss", and its named parts."""
         answers: list[Scores] = []
 
@@ -51,11 +78,16 @@ class Objective:
             return [block.float() * self._model.scale for block in answers[-1].blocks]
 
         value = self._loss.compute(Batch(sets, score, self._model.bias.squeeze(), self._seen))
-        if not self._anchor:
-            return {"loss": value.total, **value.terms}
-        drifts = [self._drift(a.images, a.image_features) + self._drift(a.texts, a.text_features) for a in answers]
-        anchor = self._anchor * torch.stack(drifts).mean()
-        return {"loss": value.total + anchor, **value.terms, "anchor": anchor}
+        added = {}
+        if self._sides:
+            added["sides"] = torch.stack([self._sides.error(a, self._untuned) for a in answers]).mean()
+        if replayed:
+            replay = Contrastive().compute(Batch(replayed, score, self._model.bias.squeeze(), self._seen))
+            added["replay"] = self._options.replay * replay.total
+        if self._options.anchor:
+            drifts = [self._drift(a.images, a.image_features) + self._drift(a.texts, a.text_features) for a in answers]
+            added["anchor"] = self._options.anchor * torch.stack(drifts).mean()
+        return {"loss": sum(added.values(), value.total), **value.terms, **added}
 
     def _drift(self, inputs: Sequence[bytes | str], features: Tensor) -> Tensor:
         # Texts that the loss made up, such as shuffles, are meant to move.

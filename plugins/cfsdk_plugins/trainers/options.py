@@ -36,6 +36,16 @@ class LoraOptions(Options):
     anchor: float = Field(0.0, ge=0)
     """The weight of 1 - cosine to the untuned embeddings of images and captions, which limits forgetting. It
     needs a model that has embeddings."""
+    replay: float = Field(0.0, ge=0)
+    """The weight of CLIP's loss on source photos with their own captions, which the anchor then covers too."""
+    own_captions: int = Field(2, ge=1)
+    """How many of a source photo's own captions `replay` and `train_on: photos` use."""
+    sides: bool | Literal["auto"] = False
+    """Give SigLIP's embeddings a code for what is on the left and on the right. `auto` does so where the model and
+    the sets allow it, and otherwise says why not."""
+    train_on: Literal["sets", "captions", "photos"] = "sets"
+    """For controls. `captions` keeps the edited captions and leaves out the edited images. `photos` is plain
+    fine-tuning on the source photos and their own captions."""
     labels: Literal["computed", "diagonal"] = "computed"
     """`diagonal` takes caption i as true of image i alone, as the paper does, and ignores further captions."""
     precision: Literal["fp32", "bf16", "fp16"] = "fp32"

@@ -21,7 +21,7 @@ _TEMPLATES = (
 
 
 class Counting(Variator):
-    """Adds one or two more of a kind, or takes one away."""
+    """Adds one or two more of a kind, takes one away, or takes a view with another number."""
 
     class Options(VariatorOptions):
         most: int = Field(4, ge=2)
@@ -30,10 +30,13 @@ class Counting(Variator):
     options: Options
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
-        counts = Counter(entity.name for entity in canvas.scene.entities if entity.clear)
-        for name, change in shuffled([(name, change) for name in counts for change in (-1, 1, 2)], rng):
+        counts = _counts(canvas.scene)
+        changes: list[tuple[str, int, Scene | None]] = [(name, by, None) for name in counts for by in (-1, 1, 2)]
+        changes += [(name, _counts(view)[name] - counts[name], view) for view in canvas.views for name in counts]
+        for name, change, view in shuffled(changes, rng):
             old, new = counts[name], counts[name] + change
-            if new >= 1 and max(old, new) <= self.options.most and (scene := _changed(canvas, name, change, rng)):
+            fits = change and new >= 1 and max(old, new) <= self.options.most
+            if fits and (scene := view or _changed(canvas, name, change, rng)):
                 operation = "add" if change > 0 else "remove"
                 yield Variant(
                     edit=Edit(kind="count", operation=operation, detail=f"{nouns.plural(name)} from {old} to {new}"),
@@ -43,6 +46,10 @@ class Counting(Variator):
                         for template in shuffled(_TEMPLATES, rng)
                     ),
                 )
+
+
+def _counts(scene: Scene) -> Counter[str]:
+    return Counter(entity.name for entity in scene.entities if entity.clear)
 
 
 def _changed(canvas: Canvas, name: str, change: int, rng: Random) -> Scene | None:

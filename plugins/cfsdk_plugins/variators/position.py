@@ -5,7 +5,7 @@ from random import Random
 
 from cfsdk import Canvas, Caption, Claim, Edit, Pair, Scene, Statement, Variant, Variator
 from cfsdk_plugins.domain import layout
-from cfsdk_plugins.domain.directions import mirror_text
+from cfsdk_plugins.domain.directions import mirror_scene, mirror_text
 from cfsdk_plugins.variators.spatial import movable, rearranged, spatial_relations
 from cfsdk_plugins.variators.wording import (
     CONVERSE,
@@ -51,7 +51,7 @@ def _swaps(canvas: Canvas, rng: Random) -> Iterator[Variant]:
 def _mirrors(scene: Scene, rng: Random) -> Iterator[Variant]:
     """Yield the one mirrored scene with each caption that might tell it apart. The core takes the first that does."""
     swapped = {text: other for text in scene.statements if (other := mirror_text(text))}
-    mirrored = scene.mirrored().but(statements={swapped[text]: scene.statements[text] for text in swapped})
+    mirrored = mirror_scene(scene)
     edit = Edit(kind="position", operation="mirror", detail="mirrored")
     for a, predicate, b in shuffled(spatial_relations(scene, scene.entities), rng):
         if predicate in ("left of", "right of"):

@@ -28,12 +28,20 @@ def _lacks(scene: Scene, name: str) -> bool:
     return Absent(thing=Thing(name=name)).evaluate(scene) == Truth.TRUE
 
 
+def _shared(before: Scene, after: Scene) -> Scene:
+    """Return the part of a scene that can still be recognised after an edit."""
+    kept = {entity.id for entity in after.entities if entity.clear}
+    return before.but(entities=tuple(entity for entity in before.entities if entity.id in kept))
+
+
 def _additions(canvas: Canvas, rng: Random) -> Iterator[tuple[Entity, Scene]]:
     """Yield things that the scene is known to lack, each with the scene that has it. No kind comes twice."""
     stock = canvas.stock if "add" in canvas.operations else ()
     for entity in shuffled({entity.name: entity for entity in shuffled(stock, rng)}.values(), rng):
         if _lacks(canvas.scene, entity.name) and (scene := layout.added(canvas.scene, entity, rng)):
             yield entity, scene
+    for view in shuffled(canvas.views, rng):
+        yield from ((entity, view) for entity in view.entities if entity.clear and _lacks(canvas.scene, entity.name))
 
 
 def _removals(canvas: Canvas, rng: Random) -> Iterator[tuple[Entity, Scene]]:
@@ -42,6 +50,8 @@ def _removals(canvas: Canvas, rng: Random) -> Iterator[tuple[Entity, Scene]]:
         scene = canvas.scene.edited(drop=(entity.id,))
         if _lacks(scene, entity.name) and any(other.clear for other in scene.entities):
             yield entity, scene
+    for view in shuffled(canvas.views, rng):
+        yield from ((entity, view) for entity in canvas.scene.entities if entity.clear and _lacks(view, entity.name))
 
 
 class Add(Variator):
@@ -49,7 +59,7 @@ class Add(Variator):
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         for entity, scene in _additions(canvas, rng):
-            if others := companion(canvas.scene, [entity.name], rng):
+            if others := companion(_shared(canvas.scene, scene), [entity.name], rng):
                 edit = Edit(kind="add", operation="add", detail=f"{entity.name} added")
                 yield Variant(
                     edit=edit, scene=scene, pairs=showing_pairs(others, [*others, thing_for(entity, rng)], rng)
@@ -61,7 +71,7 @@ class Remove(Variator):
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         for entity, scene in _removals(canvas, rng):
-            others = companion(scene, [entity.name], rng)
+            others = companion(_shared(canvas.scene, scene), [entity.name], rng)
             edit = Edit(kind="remove", operation="remove", detail=f"{entity.name} removed")
             yield Variant(edit=edit, scene=scene, pairs=showing_pairs([*others, thing_for(entity, rng)], others, rng))
 
@@ -73,7 +83,7 @@ class Negation(Variator):
         streams = shuffled([_additions(canvas, rng), _removals(canvas, rng)], rng)
         for entity, scene in filter(None, chain.from_iterable(zip_longest(*streams))):
             adds = _lacks(canvas.scene, entity.name)
-            thing, others = Thing(name=entity.name), companion(canvas.scene, [entity.name], rng)
+            thing, others = Thing(name=entity.name), companion(_shared(canvas.scene, scene), [entity.name], rng)
             fields = {"noun": noun(thing), "a": a(thing), "other": a(others[0]) if others else ""}
             context = [Exists(thing=other) for other in others]
             pairs = []

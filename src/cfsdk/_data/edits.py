@@ -15,12 +15,14 @@ class Canvas(Value):
             variators ask for "move", "recolour", "remove", "replace", "redraw" and "relate", and for "add" and
             "mirror", which need no ids.
         stock: Entities that can be brought in. Only the size of their boxes counts.
+        views: Other scenes that it can draw just as they are, such as another part of the photo.
         recipe: The renderer's own notes, which it gets back when it draws.
     """
 
     scene: Scene
     operations: dict[str, tuple[str, ...]]
     stock: tuple[Entity, ...] = ()
+    views: tuple[Scene, ...] = ()
     recipe: dict[str, JsonValue] = {}  # noqa: RUF012
 
     def targets(self, operation: str) -> list[Entity]:

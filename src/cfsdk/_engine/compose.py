@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from itertools import accumulate, islice
+from math import ceil
 from random import Random
 
 from pydantic import Field
@@ -26,11 +27,19 @@ class SetOptions(Options):
     """Further pairs of captions for each edit."""
     heldout: float = Field(0.2, ge=0, lt=1)
     """The share of source images that is kept out of training."""
+    samples: int | None = Field(None, ge=2)
+    """Train on the first sets that together hold this many samples. A sample is a member: one image with its caption.
+    Without `data.limit`, only as many source images are read as would give half as many again in full sets."""
+
+    @property
+    def sources_needed(self) -> int | None:
+        """The number of source images that `samples` calls for."""
+        return self.samples and ceil(1.5 * self.samples / (self.size * self.per_source * (1 - self.heldout)))
 
 
 def compose(canvas: Canvas, variators: Sequence[Variator], options: SetOptions, rng: Random) -> list[Variant]:
     """Return up to `size - 1` distinct variants, at least one of which is a contrast; or none."""
-    proposals = [_sound(v, canvas, options.rewordings, Random(rng.random())) for v in variators]
+    proposals = [_sound(v, canvas, options, Random(rng.random())) for v in variators]
     shares = [variator.options.share for variator in variators]
     chosen: list[Variant] = []
 
@@ -74,8 +83,10 @@ def _draw(shares: Sequence[float], count: int, rng: Random) -> list[int]:
     return picks
 
 
-def _sound(variator: Variator, canvas: Canvas, rewordings: int, rng: Random) -> Iterator[Variant]:
+def _sound(variator: Variator, canvas: Canvas, options: SetOptions, rng: Random) -> Iterator[Variant]:
     """Yield the variants whose captions are true where they should be, and decided for the other scene."""
+    own = variator.options.rewordings
+    rewordings = options.rewordings if own is None else own
     for variant in islice(variator.vary(canvas, rng), _MOST_PROPOSALS):
         pairs = [pair for pair in variant.pairs if _decided(pair, canvas.scene, variant.scene)]
         if pairs and pairs[0] == variant.pairs[0]:

@@ -1,13 +1,15 @@
 """Running the stages that make sets, shard by shard, and resuming them."""
 
+from bisect import bisect_left
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from functools import cached_property, partial
-from itertools import islice
+from itertools import accumulate, islice
 from pathlib import Path
 from typing import Any
 
 from cfsdk._data.sample import Dropped, Sample
+from cfsdk._data.sets import CounterfactualSet
 from cfsdk._engine import steps
 from cfsdk._engine.config import Config
 from cfsdk._engine.fingerprint import digest, module_digest
@@ -18,6 +20,7 @@ from cfsdk._engine.steps import Parsed, Plan, Report
 from cfsdk._engine.store import Stage, records_table
 from cfsdk._engine.workshop import Workshop
 from cfsdk._files import atomic_path
+from cfsdk._progress import Progress
 from cfsdk._roles.generation import Executor, Filter, Parser, Renderer, Variator
 from cfsdk._roles.plugin import Plugin
 
@@ -69,7 +72,11 @@ class Generation:
         key, config = self._workshop.key, self._config
         ingredients: list[Callable[[], Any]] = [
             lambda: (key(self._parser), config.sets.heldout, config.seed),
-            lambda: (key(self._renderer), [key(v) for v in self._variators], config.sets.model_dump()),
+            lambda: (
+                key(self._renderer),
+                [key(v) for v in self._variators],
+                config.sets.model_dump(exclude={"samples"}),
+            ),
             lambda: key(self._renderer),
             *(partial(key, judge) for judge in self._filters),
         ]
@@ -162,7 +169,7 @@ class Generation:
         options = self._config.sets
         for source in parsed.records(shard, Parsed):
             for set_id in (f"{source.source_id}-{number}" for number in range(options.per_source)):
-                task = source.task(f"{self._config.seed}/vary/{set_id}", prepared)
+                task = source.task(f"{self._config.seed}/vary", set_id, prepared)
                 yield (
                     source.source_id,
                     _quiet(steps.plan, set_id, source, task, self._renderer, self._variators, options),
@@ -170,8 +177,19 @@ class Generation:
 
     def _render_jobs(self, varied: Stage, prepared: Path, shard: int) -> Iterator[Work]:
         for plan in varied.records(shard, Plan):
-            task = plan.source.task(f"{self._config.seed}/render/{plan.set_id}", prepared)
+            task = plan.source.task(f"{self._config.seed}/render", plan.set_id, prepared)
             yield plan.source.source_id, partial(steps.render, plan, task, self._renderer)
+
+
+def first_samples(sets: list[CounterfactualSet], wanted: int, progress: Progress) -> list[CounterfactualSet]:
+    """Return the first sets that together hold so many members, or all of them with a warning."""
+    totals = list(accumulate(len(item.members) for item in sets))
+    if totals[-1] < wanted:
+        progress.note(
+            f"warning: the training sets hold {totals[-1]:,} samples, and sets.samples is {wanted:,}. Raise "
+            "data.limit, sets.size or sets.per_source in a new run."
+        )
+    return sets[: bisect_left(totals, wanted) + 1]
 
 
 def _quiet(step: Callable[..., Any], *arguments: Any) -> Callable[[Report], Any]:

@@ -26,11 +26,12 @@ class Reading:
     def __init__(self, config: Config, workshop: Workshop, evaluators: Mapping[str, Evaluator]) -> None:
         self.source: Source = workshop.build(config.data)
         self._share, self._workshop, self._evaluators = config.sets.heldout, workshop, evaluators
+        self._needed = config.sets.sources_needed
         workshop.context.samples = self.samples
 
     @cached_property
     def _read(self) -> list[Sample | Dropped]:
-        records = list(islice(self.source.read(), self.source.options.limit))
+        records = list(islice(self.source.read(), self.source.options.limit or self._needed))
         ids = Counter(record.id for record in records if isinstance(record, Sample))
         if repeated := [id for id, count in ids.items() if count > 1]:
             raise UserError(f'data: the image id "{repeated[0]}" is used more than once. Give each image its own id.')

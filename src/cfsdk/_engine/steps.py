@@ -31,8 +31,9 @@ class Parsed(Value):
     def source_id(self) -> str:
         return self.sample.id
 
-    def task(self, seed: str, prepared: Path) -> Task:
-        return Task(self.sample, self.scene, Random(seed), prepared / self.split)
+    def task(self, seed: str, set_id: str, prepared: Path) -> Task:
+        number = int(set_id.rpartition("-")[2])
+        return Task(self.sample, self.scene, Random(f"{seed}/{set_id}"), prepared / self.split, number)
 
 
 class Plan(Value):

@@ -1,21 +1,24 @@
 # Real photos, without a key or a GPU.
 seed: 0
 data: {name: coco}
-sets: {size: 4, rewordings: 1, heldout: 0.2}
-parser: rules
+sets: {size: 3, per_source: 2, rewordings: 0, heldout: 0.2}
+parser: {name: rules, min_area: 0.015, agreement: 0}
 variators:
-  - {name: position, share: 3}
-  - {name: attribute, share: 2}
-  - {name: count, share: 2}
+  - {name: mirror, share: 0, reserve: 1, rewordings: 4}
+  - {name: count, share: 3, rewordings: 1}
   - {name: negation, share: 2}
+  - {name: attribute, share: 2}
+  - position
   - relation
-  - {name: add, share: 0.5}
-  - {name: remove, share: 0.5}
-  - {name: regenerate, share: 0.5}
-renderer: {name: mix, renderers: [{name: retouch, share: 3}, stitch]}
+renderer:
+  name: mix
+  renderers:
+    - {name: retouch, turn: 0}
+    - {name: stitch, turn: 0, share: 0, backgrounds: [empty]}
+    - {name: reframe, turn: 1}
 filters: [duplicates, clip]
 model: {name: transformers, checkpoint: google/siglip-base-patch16-224}
-loss: multi-choice
-trainer: {name: lora, epochs: 30, learning_rate: 0.001, anchor: 10}
+loss: twins
+trainer: {name: lora, rank: 96, alpha: 96, epochs: 15, batch_size: 24, learning_rate: 0.001, anchor: 10, replay: 1, sides: auto}
 evaluators: [heldout]
 executor: local

@@ -58,6 +58,8 @@ class VariatorOptions(Options):
     """Its weight when a set's edits are drawn."""
     reserve: int = Field(0, ge=0)
     """Members that it gets in each set before the shares are drawn."""
+    rewordings: int | None = Field(None, ge=0)
+    """Further pairs of captions for each of its edits, in place of `sets.rewordings`."""
 
 
 class Variator(Plugin, ABC):
@@ -84,12 +86,14 @@ class Task:
         scene: Its parsed scene, with masks.
         rng: Seeded from the run's seed and the set's id.
         prepared: The folder that `Renderer.prepare` filled from this sample's split.
+        number: Which of the sample's sets this is, from 0.
     """
 
     sample: Sample
     scene: Scene
     rng: Random
     prepared: Path
+    number: int = 0
 
 
 @dataclass(frozen=True)
