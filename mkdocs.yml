@@ -13,8 +13,11 @@ nav:
   - Parse with an LLM: llm.md
   - Generate with diffusion: diffusion.md
   - Check what was drawn: checking.md
-  - Training and scoring: training.md
+  - Training: training.md
   - Models: models.md
+  - Benchmarks: benchmarks.md
+  - Read the report: report.md
+  - Ablations and comparisons: ablation.md
   - Results: results.md
   - Limits: limits.md
   - Reference:

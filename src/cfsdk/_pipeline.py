@@ -7,6 +7,7 @@ from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
 
+from cfsdk._ablation import ablate, compare
 from cfsdk._audit.stored import update_audit, update_embedding_probe
 from cfsdk._benchmark import benchmark
 from cfsdk._data.sample import Dropped
@@ -136,6 +137,8 @@ class Pipeline:
 
     benchmark = staticmethod(benchmark)
     download = staticmethod(download)
+    ablate = classmethod(ablate)
+    compare = staticmethod(compare)
 
     # These import torch, so they are built only for work that needs them.
 

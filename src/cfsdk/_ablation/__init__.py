@@ -16,6 +16,7 @@ from cfsdk._run import Run
 
 def ablate(
     cls: Callable[..., Runnable],
+    /,
     config: str | Path | Mapping[str, Any] | None = None,
     *,
     vary: Mapping[str, Sequence[Any]] | None = None,

@@ -11,7 +11,7 @@ import pytest
 import yaml
 
 import cfsdk
-from cfsdk._report.gallery import changed_words
+from cfsdk._report.words import changed_words
 from cfsdk_tests.support.photos import rewrite
 
 
@@ -132,7 +132,7 @@ def test_the_report_is_self_contained_and_keeps_text_as_text(cli, coco):
     assert "&lt;script&gt;x" in page
     assert "unreadable photo" in page
     assert {"mark", "img"} <= {tag for tag, _ in tags}
-    assert not {"script", "link"} & {tag for tag, _ in tags}
+    assert [tag for tag, _ in tags if tag in ("script", "link")] == ["script"]  # The page's own.
     assert all(attributes["src"].startswith("data:") for _, attributes in tags if "src" in attributes)
 
 

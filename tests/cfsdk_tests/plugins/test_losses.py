@@ -7,11 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from cfsdk import Batch
+from cfsdk import Absent, Batch, Caption, Claim, CounterfactualSet, Edit, Member, Pair, Thing
 from cfsdk_plugins.losses.set_aware import SetAware, shuffle_words
 from cfsdk_plugins.losses.sigmoid import Sigmoid
 from cfsdk_plugins.losses.softmax import Contrastive, MultiChoice
-from cfsdk_tests.support.scenes import labelled, pets
+from cfsdk_plugins.losses.twins import Twins
+from cfsdk_tests.support.scenes import at, labelled, pets, scene, there_is
 
 
 class Table:
@@ -176,3 +177,39 @@ def test_texts_that_the_model_cannot_tell_apart_are_no_negatives_across_sets_or_
 
     assert terms(str) == {"intra": 2, "inter": 2, "neg": 2}
     assert terms(lambda text: frozenset(text.split())) == {"intra": 2, "inter": 0, "neg": 0}
+
+
+def denial(id, first_has_cat):
+    """Return a set of a dog with and without a cat."""
+    dog, cat = at("dog", 0.2), at("cat", 0.8)
+    no_cat = Caption(text=f"no cat {id}", claim=Claim.of(Absent(thing=Thing(name="cat"))))
+    sides = [(scene(dog), no_cat), (scene(dog, cat), there_is("cat"))][:: -1 if first_has_cat else 1]
+    edit, pair = Edit(kind="negation", operation="add"), Pair(before=sides[0][1], after=sides[1][1])
+    members = [Member(f"{id}0".encode(), sides[0][0], edit), Member(f"{id}1".encode(), sides[1][0], edit, (pair,))]
+    return CounterfactualSet.of(id, id, "train", members)
+
+
+def test_twins_compares_a_caption_with_its_twin_alone_on_every_image_that_decides():
+    z, item = Table(), denial("a", False)
+    unsure = replace(item.members[0], image=b"unsure", scene=scene(complete=()))
+    empty = replace(item.members[0], image=b"empty", scene=scene())
+    others = CounterfactualSet("b", "b", "train", (unsure, empty), (there_is("bus"),), ((0,), (0,)))
+    terms = Twins(image=2).compute(z.batch([item, others])).terms
+
+    def against(image, true, false):
+        return softplus(z(image, false) - z(image, true))
+
+    lacking, having = against(b"a0", "no cat a", "cat"), against(b"a1", "cat", "no cat a")
+    by_image = softplus(z(b"a1", "no cat a") - z(b"a0", "no cat a")) + softplus(z(b"a0", "cat") - z(b"a1", "cat"))
+    torch.testing.assert_close(terms["text"], (lacking + having) / 2)
+    torch.testing.assert_close(terms["image"], by_image)
+    # Two images lack a cat and one has it, yet each answer gets half the weight.
+    torch.testing.assert_close(terms["across"], ((lacking + against(b"empty", "no cat a", "cat")) / 2 + having) / 2)
+
+
+def test_twins_passes_over_a_pair_that_is_true_twice_and_ignores_the_order_of_sets():
+    z = Table()
+    sets = [pets(), denial("a", False), denial("b", True)]
+    torch.testing.assert_close(*(Twins().compute(z.batch(order)).total for order in (sets, sets[::-1])))
+    alone = Twins(others=0, image=0).compute(z.batch([pets().keep([0, 1])])).total
+    torch.testing.assert_close(alone, softplus(z(b"0", "dog and cat") - z(b"0", "dog")))

@@ -19,7 +19,7 @@ def bias(out):
     return json.loads(Path(out, "adapter/cfsdk.json").read_text())["bias"]
 
 
-@pytest.mark.parametrize("loss", ["set-aware", "contrastive", "sigmoid", "multi-choice"])
+@pytest.mark.parametrize("loss", ["set-aware", "contrastive", "sigmoid", "multi-choice", "twins"])
 def test_every_loss_fits_a_few_sets(small, checkpoint, loss):
     trainer = {"steps": 80, "learning_rate": 0.005, "rank": 16, "vision_layers": 2, "text_layers": 2}
     small(model={"checkpoint": checkpoint}, loss=loss, trainer=trainer, limit=3).train()
@@ -120,3 +120,42 @@ def test_more_layers_than_the_model_has_is_refused_before_any_work(small):
     with pytest.raises(UserError, match="has 3 text layers, not 4"):
         small(trainer={"text_layers": 4}).run()
     assert not Path("run").exists()
+
+
+def on_photos(coco, siglip, out="run", loss="twins", sets=None, **trainer):
+    config = {"model": {"checkpoint": siglip}, "trainer": {"steps": 1, "rank": 4, "batch_size": 99, **trainer}}
+    return cfsdk.Pipeline(config, data=coco, filters=[], loss=loss, sets=sets or {}, out=out, progress=False)
+
+
+def test_the_controls_leave_out_the_edited_images_or_all_edits(coco, siglip):
+    spies = {what: Spy() for what in ("sets", "captions")}
+    for what, spy in spies.items():
+        on_photos(coco, siglip, what, spy, train_on=what).train()
+    for whole, control in zip(spies["sets"]._seen, spies["captions"]._seen, strict=True):
+        assert control.captions == whole.captions
+        assert {member.image for member in control.members} == {whole.members[0].image}
+        assert set(control.labels) == {whole.labels[0]}
+    spy = Spy()
+    run = on_photos(coco, siglip, "photos", spy, train_on="photos").train()
+    assert {item.source_id for item in spy._seen} == {item.source_id for item in run.sets("train")}
+    for item in spy._seen:
+        assert [m.image for m in item.members] == [(coco / "train2017" / f"{item.source_id}.png").read_bytes()]
+        assert item.captions[0].text.count(" and ") == 1
+
+
+def test_replay_adds_its_term_and_a_changed_caption_trains_again(coco, siglip):
+    on_photos(coco, siglip).train()
+    (step,) = history("run")
+    assert step["replay"] > 0
+    assert step["loss"] == pytest.approx(sum(step[name] for name in ("text", "image", "across", "replay", "anchor")))
+    file = coco / "annotations/captions_train2017.json"
+    file.write_text(file.read_text().replace(" and ", " with "))
+    on_photos(coco, siglip).train()
+    assert history("run")[0]["replay"] != step["replay"]
+
+
+def test_a_target_of_samples_limits_what_is_read_and_what_is_trained_on(coco, siglip):
+    spy = Spy()
+    run = on_photos(coco, siglip, loss=spy, sets={"samples": 10, "size": 2, "per_source": 1, "heldout": 0}).train()
+    assert sum(len(item.members) for item in spy._seen) == 10
+    assert len(list(run.sets())) == 8

@@ -36,7 +36,7 @@ def tiny_clip(folder):
     return _save(model, CLIPProcessor(image_processor=images, tokenizer=tokenizer), folder)
 
 
-def tiny_siglip(folder):
+def tiny_siglip(folder, **sizes):
     import sentencepiece
     import torch
     from transformers import SiglipConfig, SiglipImageProcessor, SiglipModel, SiglipProcessor, SiglipTokenizer
@@ -52,8 +52,8 @@ def tiny_siglip(folder):
     )
     (folder / "spiece.model").write_bytes(pieces.getvalue())
     tokenizer = SiglipTokenizer(str(folder / "spiece.model"), model_input_names=["input_ids"])
-    text = {**LAYERS, "vocab_size": len(tokenizer), "bos_token_id": None, "eos_token_id": None}
-    model = SiglipModel(SiglipConfig(text_config=text, vision_config=VISION))
+    text = {**LAYERS, **sizes, "vocab_size": len(tokenizer), "bos_token_id": None, "eos_token_id": None}
+    model = SiglipModel(SiglipConfig(text_config=text, vision_config=VISION | sizes))
     model.logit_scale.data.fill_(2.5)
     model.logit_bias.data.fill_(-3)
     images = SiglipImageProcessor(size={"height": 32, "width": 32})

@@ -1,0 +1,111 @@
+"""The side code, on a tiny SigLIP and drawn photos in which each kind of thing has its own colour."""
+
+import json
+from pathlib import Path
+from random import Random
+
+import pytest
+import torch
+
+from cfsdk import Adaptation, Box, Pipeline, Thing, Truth, UserError, hookimpl
+from cfsdk_plugins.evaluators import phrasing
+from cfsdk_plugins.trainers import sides
+from cfsdk_plugins.trainers.sides import leanings
+from cfsdk_plugins.variators.sideways import sideways_pair
+from cfsdk_tests.support import checkpoints
+from cfsdk_tests.support.photos import COLOURS, HEIGHT, WIDTH, album, photo
+from cfsdk_tests.support.scenes import at, png, scene
+
+
+@pytest.fixture(scope="module")
+def eight_heads(tmp_path_factory):
+    return checkpoints.tiny_siglip(tmp_path_factory.mktemp("wide"), hidden_size=64, num_attention_heads=8)
+
+
+def mirrors(data, checkpoint, out="run", plugins=(), **trainer):
+    return Pipeline(
+        data=data,
+        out=out,
+        sets={"per_source": 1, "heldout": 0.05},
+        variators=[{"name": "mirror", "rewordings": 2}],
+        renderer={"name": "retouch", "edits": ["mirror"], "size": 64},
+        filters=[],
+        model={"checkpoint": checkpoint},
+        trainer={"rank": 16, "alpha": 8, "replay": 0, "sides": True, "steps": 2, **trainer},
+        report={"embedded_images": 0},
+        plugins=plugins,
+        progress=False,
+    )
+
+
+def test_the_code_says_which_thing_is_on_the_left_of_unseen_photos(eight_heads, create):
+    model, names = create("model", "transformers", checkpoint=eight_heads), list(COLOURS)
+    model.expect(Adaptation(rank=1, alpha=1, vision=0, text=0))
+    photos = [(png(photo(things, id)), things) for id, things in album(120).items()]
+    known = {image: scene(*(boxed(*thing) for thing in things)) for image, things in photos[:90]}
+    unseen = [image for image, _ in photos[90:]]
+    untuned, texts = model.encode_images(unseen, True), model.encode_texts(names)
+    code = model.add_side_code(known, dict(zip(names, texts, strict=True)), texts)
+    asked = torch.stack([code.basis @ (code.things[a[0]] - code.things[b[0]]) for _, (a, b) in photos[90:]])
+    tuned = model.encode_images(unseen, True)
+    assert ((untuned * asked).sum(1) > 0).float().mean() < 0.8
+    assert ((tuned * asked).sum(1) > 0).float().mean() > 0.95
+    assert torch.cosine_similarity(tuned, untuned).min() > 0.95
+
+
+def boxed(name, x, y, width, height):
+    return at(name, 0).but(box=Box(x0=x / WIDTH, y0=y / HEIGHT, x1=(x + width) / WIDTH, y1=(y + height) / HEIGHT))
+
+
+def test_captions_learn_the_code_and_plain_libraries_load_what_was_trained(coco, eight_heads, monkeypatch):
+    from peft import PeftModel
+    from transformers import AutoModel, AutoProcessor
+
+    monkeypatch.setattr(sides, "LEAST_IMAGES", 20)
+    images, errors, seen = [photo(things) for things in album(3).values()], [], []
+
+    class Watcher:
+        @hookimpl
+        def cfsdk_step(self, figures):
+            errors.append(figures["sides"])
+            seen.append(pipeline._model.encode_images(list(map(png, images)), True).detach())
+
+    pipeline = mirrors(coco, eight_heads, plugins=[Watcher()], steps=40, learning_rate=0.005)
+    pipeline.export("tuned")
+    assert errors[-1] < 0.9 * errors[0]
+    processor = AutoProcessor.from_pretrained("tuned")
+    inputs = processor(text=["a"], images=images, padding="max_length", return_tensors="pt")
+    adapted = PeftModel.from_pretrained(AutoModel.from_pretrained(eight_heads), "run/adapter")
+    for plain in (adapted, AutoModel.from_pretrained("tuned")):
+        torch.testing.assert_close(plain(**inputs).image_embeds, seen[-1], atol=1e-4, rtol=0)
+
+
+def test_where_there_can_be_no_code_it_is_refused_or_announced(coco, clip, eight_heads, capsys):
+    with pytest.raises(UserError, match=r"needs a SigLIP.*trainer\.sides to false"):
+        mirrors(coco, clip).plan()
+    with pytest.raises(UserError, match="both towers"):
+        mirrors(coco, eight_heads, towers="text").plan()
+    with pytest.raises(UserError, match="200 images with boxes, and there are 3"):
+        mirrors(coco, eight_heads).train()
+    config = mirrors(coco, eight_heads, "auto", sides="auto").config
+    Pipeline(config, out="auto").train()
+    assert "no side code, as it needs 200 images" in capsys.readouterr().err
+    assert not json.loads(Path("auto/adapter/adapter_config.json").read_text())["rank_pattern"]
+
+
+def test_every_wording_claims_what_it_says_and_none_is_one_that_axes_keeps_back():
+    dog, cat, rng = Thing(name="dog"), Thing(name="cat"), Random(0)
+    shown = scene(at("dog", 0.2), at("cat", 0.8))
+    kept_back = set()
+    for predicate in ("left of", "right of"):
+        for template in phrasing._RELATED:
+            fields = {"to": f"to the {predicate}", "bare": predicate}
+            kept_back.add(template.format(a="dog", b="cat", an_a="a dog", an_b="a cat", **fields))
+    kept_back |= {t.format(noun="dog", a="a dog", side=side) for t in phrasing._LOCATED for side in ("left", "right")}
+    for beside in [cat, None] * 2000:
+        pair = sideways_pair(dog, "left", beside, rng)
+        assert [c.claim.evaluate(shown) for c in (pair.before, pair.after)] == [Truth.TRUE, Truth.FALSE]
+        assert leanings(pair.before.claim) == [("dog", 1), ("cat", -1)][: 2 if beside else 1]
+        assert pair.before.text.split("cat")[0].count("right") == 0
+        assert pair.after.text == pair.before.text.replace("left", "#").replace("right", "left").replace("#", "right")
+        assert not {pair.before.text, pair.after.text} & kept_back
