@@ -26,6 +26,6 @@ class MultiChoiceOptions(Options):
 class TwinsOptions(Options):
     image: float = Field(1.0, ge=0)
     """The weight of the term in which a caption chooses among its set's images."""
-    others: int = Field(6, ge=0)
+    others: int = Field(24, ge=0)
     """Try each pair of captions on this many of the batch's images that show the things named, and as many that do
     not. With 0, each set stands alone."""

@@ -20,6 +20,7 @@ Patches = Callable[[], Iterator[tuple[Tensor, Sequence[Scene]]]]
 
 LEAST_HEADS = 8
 _LEAN = 1.0  # The attention's logit at the edge of the picture.
+_REFIT = 0.1  # The ridge penalty when heads make up for others.
 _IMAGE_CODE = 0.12  # Its usual length, beside an embedding of length 1.
 
 
@@ -38,14 +39,15 @@ class SideCode:
     changes: dict[str, Tensor]
 
 
-def fit(head: Any, patches: Patches, nouns: dict[str, Tensor], texts: Tensor) -> SideCode:
+def fit(head: Any, patches: Patches, nouns: dict[str, Tensor], texts: Sequence[Tensor]) -> SideCode:
     """Solve for the code.
 
     Args:
         head: SigLIP's pooling head, without an adapter.
         patches: The images to learn from.
         nouns: The untuned embedding of the name of each kind of thing.
-        texts: Untuned embeddings of captions, whose directions the code keeps out of.
+        texts: Groups of untuned embeddings of captions. The code keeps out of their directions, and spares the heads
+            that any group needs to be told apart.
     """
     attention = head.attention
     heads, size = attention.num_heads, attention.head_dim
@@ -58,7 +60,7 @@ def fit(head: Any, patches: Patches, nouns: dict[str, Tensor], texts: Tensor) ->
     names = torch.stack(list(nouns.values()))
     names = names - names.mean(0)
     u, s, _ = torch.linalg.svd(names, full_matrices=False)
-    codes = (u * s)[:, : min(3 * size // 4, len(names) - 1)]
+    codes = (u * s)[:, : min(size, len(names) - 1)]
     codes = codes / codes.norm(dim=1).mean()
 
     within, to_place, to_kinds = _moments(patches, list(nouns))
@@ -72,11 +74,10 @@ def fit(head: Any, patches: Patches, nouns: dict[str, Tensor], texts: Tensor) ->
 
     old = torch.einsum("nhw,hdw->nhd", pooled[:, :heads], values.view(heads, size, -1)).flatten(1) + value_bias
     middle = old @ out.T + out_bias
-    final = middle + head.mlp(head.layernorm(middle))
-    basis = _quietest([texts, middle, final], codes.shape[1])
+    final = _finish(head, middle)
+    basis = _quietest([*texts, middle, final], codes.shape[1])
     reader = reader * _IMAGE_CODE * final.norm(dim=1).mean() / (difference @ reader.T).norm(dim=1).mean()
-    spreads = torch.einsum("nhd,whd->nhw", (old - old.mean(0)).view(-1, heads, size), out.view(-1, heads, size))
-    spare = spreads.square().sum((0, 2)).argsort()[:2].tolist()
+    spare = _harm(head, old, texts).argsort()[:2].tolist()
 
     new_keys, new_values, new_out, new = keys.clone(), values.clone(), out.clone(), old.clone()
     clear = torch.eye(len(basis), device=basis.device) - basis @ basis.T
@@ -95,7 +96,7 @@ def fit(head: Any, patches: Patches, nouns: dict[str, Tensor], texts: Tensor) ->
     others[spare] = False
     kept = new[:, others.flatten()]
     lacking = wanted - new @ new_out.T - out_bias
-    new_out[:, others.flatten()] += _ridge(kept.T @ kept, kept.T @ lacking, 0.1).T
+    new_out[:, others.flatten()] += _ridge(kept.T @ kept, kept.T @ lacking, _REFIT).T
 
     fc1, fc2, norm = head.mlp.fc1.weight, head.mlp.fc2.weight, head.layernorm.weight
     read = norm[:, None] * (basis - basis.mean(0))  # The code as the MLP would see it.
@@ -106,6 +107,26 @@ def fit(head: Any, patches: Patches, nouns: dict[str, Tensor], texts: Tensor) ->
         "mlp.fc2.weight": (clear @ fc2) - fc2,
     }
     return SideCode(basis, dict(zip(nouns, codes, strict=True)), changes)
+
+
+def _finish(head: Any, middle: Tensor) -> Tensor:
+    final: Tensor = middle + head.mlp(head.layernorm(middle))
+    return final
+
+
+def _harm(head: Any, outputs: Tensor, texts: Sequence[Tensor]) -> Tensor:
+    """Return, for each attention head, the most that a group's scores change when the others stand in for it.
+
+    A head's size is no guide: in SigLIP base one of the smallest carries nearly half of what is seen of colour.
+    """
+    attention, harms = head.attention, []
+    whole, groups = _finish(head, attention.out_proj(outputs)), [group - group.mean(0) for group in texts]
+    for own in torch.eye(attention.num_heads, device=outputs.device).bool().repeat_interleave(attention.head_dim, 1):
+        guessed, kept = outputs.clone(), outputs[:, ~own]
+        guessed[:, own] = kept @ _ridge(kept.T @ kept, kept.T @ outputs[:, own], _REFIT)
+        change = _finish(head, attention.out_proj(guessed)) - whole
+        harms.append(max((change @ group.T).std() / (whole @ group.T).std(0).mean() for group in groups))
+    return torch.stack(harms)
 
 
 def _moments(patches: Patches, names: Sequence[str]) -> tuple[Tensor, Tensor, Tensor]:

@@ -16,6 +16,8 @@ from cfsdk_plugins.trainers.objective import Objective
 from cfsdk_plugins.trainers.options import LoraOptions
 from cfsdk_plugins.trainers.sides import unsuited_model
 
+_SIDE_RATE = 2e-3
+
 
 class Lora(Trainer):
     """Fits a LoRA adapter and the bias with AdamW. A step depends on its number alone, so resuming is exact."""
@@ -94,15 +96,19 @@ class Lora(Trainer):
                 accelerator.scaler.load_state_dict(notes["scaler"])
             self.context.progress.note(f"train: resuming after step {len(history)}")
             yield from history
-        with self.context.progress.track("train", steps, len(history)) as advance:
-            for step in range(len(history), steps):
+        early = objective.side_steps
+        with self.context.progress.track("train", early + steps, len(history)) as advance:
+            for step in range(len(history) - early, steps):  # The side code's steps are the negative ones.
                 for group in optimizer.param_groups:
-                    group["lr"] = self._rate(step, steps)
+                    group["lr"] = self._rate(step, steps) if step >= 0 else self._rate(step + early, early, _SIDE_RATE)
                 with accelerator.autocast():
-                    terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step))
+                    if step < 0:
+                        terms = objective.side_step(Random(f"{self.context.seed}/sides/{step}"))
+                    else:
+                        terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step))
                 if not terms["loss"].isfinite():
                     raise UserError(
-                        f"the loss is {terms['loss'].item()} at step {step + 1}. Lower trainer.learning_rate, or set "
+                        f"the loss is {terms['loss'].item()} at step {len(history) + 1}. Lower trainer.learning_rate, or set "
                         "trainer.precision=fp32, in a new run. The sets will be reused."
                     )
                 optimizer.zero_grad()
@@ -133,8 +139,9 @@ class Lora(Trainer):
         order = Random(f"{self.context.seed}/epoch/{epoch}").sample(range(len(sets)), len(sets))
         return [sets[position] for position in order[index::batches]]
 
-    def _rate(self, step: int, steps: int) -> float:
+    def _rate(self, step: int, steps: int, peak: float | None = None) -> float:
+        peak = peak or self.options.learning_rate
         warmup = round(self.options.warmup * steps)
         if step < warmup:
-            return self.options.learning_rate * (step + 1) / warmup
-        return self.options.learning_rate * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
+            return peak * (step + 1) / warmup
+        return peak * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2

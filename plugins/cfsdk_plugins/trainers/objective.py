@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Hashable, Sequence
 from functools import cache
+from random import Random
 from typing import Any, cast
 
 import torch
@@ -15,6 +16,7 @@ from cfsdk_plugins.trainers.options import LoraOptions
 from cfsdk_plugins.trainers.sides import Sides, unsuited_model, unsuited_sets
 
 _AT_ONCE = 16
+_LESSON = 48
 
 
 class Objective:
@@ -53,7 +55,7 @@ class Objective:
         """Write the side code into the model. From then on it is part of what the anchor holds to."""
         with torch.no_grad():
             self._sides = Sides(cast(DualEncoder, self._model), sets, texts)
-        self._untuned.update(self._sides.targets.items())
+        self._untuned.update({**self._sides.guarded, **self._sides.targets}.items())
         self._encode_all("add the side code", images, lambda some: self._model.encode_images(some, True), context)
 
     def _seen(self, text: str) -> Hashable:
@@ -88,6 +90,21 @@ class Objective:
             drifts = [self._drift(a.images, a.image_features) + self._drift(a.texts, a.text_features) for a in answers]
             added["anchor"] = self._options.anchor * torch.stack(drifts).mean()
         return {"loss": sum(added.values(), value.total), **value.terms, **added}
+
+    @property
+    def side_steps(self) -> int:
+        return self._options.side_steps if self._sides else 0
+
+    def side_step(self, rng: Random) -> dict[str, Tensor]:
+        """Return the terms of a step on captions alone. Beside the loss's noise they would never start on the code."""
+        assert self._sides
+        texts = self._sides.lesson(_LESSON, rng)
+        features = self._model.encode_texts(texts)
+        terms = {
+            "sides": self._sides.text_error(texts, features),
+            "anchor": self._options.anchor * self._drift(texts, features),
+        }
+        return {"loss": terms["sides"] + terms["anchor"], **terms}
 
     def _drift(self, inputs: Sequence[bytes | str], features: Tensor) -> Tensor:
         # Texts that the loss made up, such as shuffles, are meant to move.

@@ -38,11 +38,13 @@ class LoraOptions(Options):
     needs a model that has embeddings."""
     replay: float = Field(0.0, ge=0)
     """The weight of CLIP's loss on source photos with their own captions, which the anchor then covers too."""
-    own_captions: int = Field(2, ge=1)
+    own_captions: int = Field(5, ge=1)
     """How many of a source photo's own captions `replay` and `train_on: photos` use."""
     sides: bool | Literal["auto"] = False
     """Give SigLIP's embeddings a code for what is on the left and on the right. `auto` does so where the model and
     the sets allow it, and otherwise says why not."""
+    side_steps: int = Field(400, ge=0)
+    """Steps before all others, in which captions alone learn the side code."""
     train_on: Literal["sets", "captions", "photos"] = "sets"
     """For controls. `captions` keeps the edited captions and leaves out the edited images. `photos` is plain
     fine-tuning on the source photos and their own captions."""

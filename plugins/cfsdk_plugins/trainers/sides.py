@@ -1,21 +1,24 @@
 """The text tower's half of the side code: what each caption that says left or right should write."""
 
 from collections.abc import Mapping, Sequence
+from itertools import chain
+from random import Random
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize
 
 from cfsdk import Claim, CounterfactualSet, Located, Model, Related, Scores
-from cfsdk_plugins.domain import nouns
+from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.models.dual_encoder import DualEncoder
 from cfsdk_plugins.models.side_code import LEAST_HEADS
 from cfsdk_plugins.trainers.options import LoraOptions
 
 LEAST_IMAGES = 200  # With fewer, the other heads cannot learn to make up for the two that are taken.
-_TEXT_CODE = 0.5  # Its length, beside an embedding of length 1.
+_TEXT_CODE = 0.6  # Its length, beside an embedding of length 1.
 # The images' code is solved for. Left to the loss, it would drift into a memory of the training photos.
 _TEXT_WEIGHT, _IMAGE_WEIGHT = 20.0, 200.0
+_PAINTED = ("shirt", "car", "flower", "wall", "dog", "plate")
 _SIGNS = {"left": 1, "left of": 1, "right": -1, "right of": -1}
 
 
@@ -54,6 +57,7 @@ class Sides:
 
     Attributes:
         targets: The embedding that each caption of left or right should get.
+        guarded: Captions of colours with their untuned embeddings. Sets may say too little of colour to keep it safe.
     """
 
     def __init__(self, model: DualEncoder, sets: Sequence[CounterfactualSet], untuned: Mapping[str, Tensor]) -> None:
@@ -63,11 +67,16 @@ class Sides:
         phrases = [nouns.with_article(nouns.singular(name)) for name in names]
         named = (model.encode_texts(phrases) + model.encode_texts([f"a photo of {p}" for p in phrases])) / 2
         texts = torch.stack(list(untuned.values())).to(named.device)
-        code = model.add_side_code(scenes, dict(zip(names, named, strict=True)), texts)
+        painted = [nouns.with_article(f"{colour} {thing}") for thing in _PAINTED for colour in colours.NAMES]
+        self.guarded = dict(zip(painted, model.encode_texts(painted).cpu(), strict=True))
+        by_colour = torch.stack(list(self.guarded.values())).view(len(_PAINTED), len(colours.NAMES), -1).mean(0)
+        code = model.add_side_code(scenes, dict(zip(names, named, strict=True)), [texts, by_colour.to(named.device)])
         self._basis = code.basis
         # Twins differ in the code alone. Any other difference between them would only add noise.
         pairs = [(pair.before.text, pair.after.text) for item in sets for m in item.members for pair in m.pairs]
         twin = dict(pairs) | {after: before for before, after in pairs}
+        self._pairs = [pair for pair in dict.fromkeys(pairs) if pair[0] in said]
+        self._others = [text for text in {**untuned, **self.guarded} if text not in said]
         self.targets: dict[str, Tensor] = {}
         for text, found in said.items():
             other = twin.get(text, text)
@@ -75,14 +84,21 @@ class Sides:
             lean = normalize(torch.stack([sign * code.things[name] for name, sign in found]).sum(0), dim=0)
             self.targets[text] = normalize(normalize(rest, dim=0) + _TEXT_CODE * code.basis @ lean, dim=0).cpu()
 
-    def error(self, scores: Scores, targets: Mapping[bytes | str, Tensor]) -> Tensor:
-        """Return how far the codes of a step's captions of left and right, and of its images, are from their own."""
-        rows = [row for row, text in enumerate(scores.texts) if text in self.targets]
-        text = self._distance(scores.text_features[rows], [targets[scores.texts[row]] for row in rows])
-        image = self._distance(scores.image_features, [targets[image] for image in scores.images])
-        return _TEXT_WEIGHT * text + _IMAGE_WEIGHT * image
+    def lesson(self, size: int, rng: Random) -> list[str]:
+        """Draw so many pairs of captions of left and right, and as many others for the anchor to hold."""
+        pairs, others = (rng.sample(some, min(len(some), size)) for some in (self._pairs, self._others))
+        return [*chain.from_iterable(pairs), *others]
 
-    def _distance(self, features: Tensor, targets: list[Tensor]) -> Tensor:
-        if not targets:
+    def error(self, scores: Scores, targets: Mapping[bytes | str, Tensor]) -> Tensor:
+        """Return how far a step's captions of left and right, and its images' codes, are from where they belong."""
+        wanted = torch.stack([targets[image] for image in scores.images]).to(self._basis.device)
+        image = ((scores.image_features - wanted) @ self._basis).square().sum(-1).mean()
+        return self.text_error(scores.texts, scores.text_features) + _IMAGE_WEIGHT * image
+
+    def text_error(self, texts: Sequence[str], features: Tensor) -> Tensor:
+        """Return the first of those. Outside the code too they are held, or the loss would use that to memorise."""
+        rows = [row for row, text in enumerate(texts) if text in self.targets]
+        if not rows:
             return features.new_zeros(())
-        return ((features - torch.stack(targets).to(features.device)) @ self._basis).square().sum(-1).mean()
+        errors = features[rows] - torch.stack([self.targets[texts[row]] for row in rows]).to(features.device)
+        return _TEXT_WEIGHT * (errors.square().sum(-1) + (errors @ self._basis).square().sum(-1)).mean()

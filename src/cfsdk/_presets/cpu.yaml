@@ -14,11 +14,19 @@ renderer:
   name: mix
   renderers:
     - {name: retouch, turn: 0}
-    - {name: stitch, turn: 0, share: 0, backgrounds: [empty]}
     - {name: reframe, turn: 1}
 filters: [duplicates, clip]
 model: {name: transformers, checkpoint: google/siglip-base-patch16-224}
 loss: twins
-trainer: {name: lora, rank: 96, alpha: 96, epochs: 15, batch_size: 24, learning_rate: 0.001, anchor: 10, replay: 1, sides: auto}
+trainer:
+  name: lora
+  rank: 96
+  alpha: 96
+  epochs: 9
+  batch_size: 24
+  learning_rate: 0.0005
+  anchor: 20
+  replay: 1
+  sides: auto
 evaluators: [heldout]
 executor: local

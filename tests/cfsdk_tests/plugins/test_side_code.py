@@ -45,7 +45,7 @@ def test_the_code_says_which_thing_is_on_the_left_of_unseen_photos(eight_heads, 
     known = {image: scene(*(boxed(*thing) for thing in things)) for image, things in photos[:90]}
     unseen = [image for image, _ in photos[90:]]
     untuned, texts = model.encode_images(unseen, True), model.encode_texts(names)
-    code = model.add_side_code(known, dict(zip(names, texts, strict=True)), texts)
+    code = model.add_side_code(known, dict(zip(names, texts, strict=True)), [texts])
     asked = torch.stack([code.basis @ (code.things[a[0]] - code.things[b[0]]) for _, (a, b) in photos[90:]])
     tuned = model.encode_images(unseen, True)
     assert ((untuned * asked).sum(1) > 0).float().mean() < 0.8
