@@ -10,7 +10,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 import cfsdk
-from cfsdk import CounterfactualSet, Filter, Photo, Skip, Verdict, near_duplicates
+from cfsdk import CounterfactualSet, Filter, Member, Photo, Skip, Verdict, near_duplicates
 
 
 class Duplicates(Filter):
@@ -23,7 +23,7 @@ class Duplicates(Filter):
     options: Options
 
     def prepare(self, sets: Iterable[CounterfactualSet], folder: Path) -> None:
-        found = [(item.set_id, item.source_id, _thumbnail(item.members[0].image)) for item in sets]
+        found = [(item.set_id, item.source_id, _unmirrored(item.members[0])) for item in sets]
         repeats: dict[str, str] = {}
         for earlier, later in near_duplicates([thumbnail for *_, thumbnail in found], self.options.tolerance):
             if found[earlier][1] != found[later][1]:
@@ -51,6 +51,10 @@ def _repeats(prepared: Path) -> dict[str, str]:
 
 def _thumbnail(encoded: bytes) -> NDArray[np.uint8]:
     return Photo(encoded).thumbnail(32)
+
+
+def _unmirrored(member: Member) -> NDArray[np.uint8]:
+    return _thumbnail(member.image)[:, :: -1 if member.scene.flipped else 1]
 
 
 def _gap(a: NDArray[np.uint8], b: NDArray[np.uint8]) -> int:

@@ -103,7 +103,9 @@ class DualEncoder(Adaptable):
         heads = config.get("vision_config", {}).get("num_attention_heads", 12)
         return config.get("model_type") == "siglip" and bool(heads >= side_code.LEAST_HEADS)
 
-    def add_side_code(self, scenes: Mapping[bytes, Scene], nouns: dict[str, Tensor], texts: Sequence[Tensor]) -> SideCode:
+    def add_side_code(
+        self, scenes: Mapping[bytes, Scene], nouns: dict[str, Tensor], texts: Sequence[Tensor]
+    ) -> SideCode:
         """Fit the code to some images, and write it into the loaded head. The adapter that follows will hold it."""
         images, size, head = list(scenes), self.options.batch_size, self._network.model.vision_model.head
 

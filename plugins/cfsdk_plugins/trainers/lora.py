@@ -108,8 +108,8 @@ class Lora(Trainer):
                         terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step))
                 if not terms["loss"].isfinite():
                     raise UserError(
-                        f"the loss is {terms['loss'].item()} at step {len(history) + 1}. Lower trainer.learning_rate, or set "
-                        "trainer.precision=fp32, in a new run. The sets will be reused."
+                        f"the loss is {terms['loss'].item()} at step {len(history) + 1}. Lower trainer.learning_rate, "
+                        "or set trainer.precision=fp32, in a new run. The sets will be reused."
                     )
                 optimizer.zero_grad()
                 accelerator.backward(terms["loss"])

@@ -71,9 +71,10 @@ class Remove(Variator):
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         for entity, scene in _removals(canvas, rng):
-            others = companion(_shared(canvas.scene, scene), [entity.name], rng)
-            edit = Edit(kind="remove", operation="remove", detail=f"{entity.name} removed")
-            yield Variant(edit=edit, scene=scene, pairs=showing_pairs([*others, thing_for(entity, rng)], others, rng))
+            if others := companion(_shared(canvas.scene, scene), [entity.name], rng):
+                edit = Edit(kind="remove", operation="remove", detail=f"{entity.name} removed")
+                pairs = showing_pairs([*others, thing_for(entity, rng)], others, rng)
+                yield Variant(edit=edit, scene=scene, pairs=pairs)
 
 
 class Negation(Variator):

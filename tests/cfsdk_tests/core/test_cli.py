@@ -152,5 +152,5 @@ def test_the_example_trains_with_its_own_loss(examples, coco, siglip):
 def test_the_example_renderer_makes_sets(examples, coco):
     subprocess.run([sys.executable, examples / "own_renderer.py", coco], capture_output=True, check=True)
     sets = list(cfsdk.Run("runs/mirror").sets())
-    assert len(sets) == 16
+    assert len({item.source_id for item in sets}) == 16
     assert {item.members[1].edit.operation for item in sets} == {"mirror"}

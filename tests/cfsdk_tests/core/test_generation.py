@@ -197,9 +197,10 @@ def test_an_unreadable_photo_is_skipped_and_comes_back_once_mended(coco, damage)
     sets = generate("run", limit=4, data=coco, filters=[], renderer="retouch")[0]
     (drop,) = cfsdk.Run("run").dropped
     assert (drop.id, drop.stage, str(file) in drop.reason) == ("3", "parse", True)
-    assert [item.source_id for item in sets] == ["1", "2", "4"]
+    assert {item.source_id for item in sets} == {"1", "2", "4"}
     file.write_bytes(whole)
-    assert len(generate("run", limit=4, data=coco, filters=[], renderer="retouch")[0]) == 4
+    sets = generate("run", limit=4, data=coco, filters=[], renderer="retouch")[0]
+    assert {item.source_id for item in sets} == {"1", "2", "3", "4"}
 
 
 def test_making_no_set_is_an_error_with_the_reasons(coco):

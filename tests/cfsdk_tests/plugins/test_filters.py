@@ -48,5 +48,7 @@ def test_an_invisible_edit_is_dropped(create, tmp_path):
 def test_a_photo_that_is_there_twice_gives_one_set(coco):
     shutil.copy(coco / "train2017/1.png", coco / "train2017/4.png")
     renderer = {"name": "retouch", "edits": ["mirror"]}
-    run = Pipeline(data=coco, limit=4, renderer=renderer, filters=["duplicates"], progress=False).generate()
-    assert [(drop.id, drop.reason.partition(":")[0]) for drop in run.dropped] == [("4", "repeated picture")]
+    for seed in range(4):  # Either copy may start from its mirror image.
+        sections = {"renderer": renderer, "filters": ["duplicates"], "sets": {"per_source": 1}, "seed": seed}
+        run = Pipeline(data=coco, limit=4, progress=False, **sections).generate()
+        assert [(drop.id, drop.reason.partition(":")[0]) for drop in run.dropped] == [("4", "repeated picture")]

@@ -55,7 +55,8 @@ def test_member_0_is_the_mirrored_one_about_half_the_time(tmp_path):
 
 
 def test_a_mix_gives_each_of_a_sources_sets_to_its_own_renderers(coco):
-    sets = generate(coco, sets={"per_source": 3})
+    renderers = [{"name": "stitch", "share": 0}, {"name": "retouch", "turn": 0}, {"name": "reframe", "turn": 1}]
+    sets = generate(coco, limit=6, sets={"per_source": 3}, renderer={"name": "mix", "renderers": renderers})
     assert {item.set_id[-1] for item in sets} == {"0", "1", "2"}
     for item in sets:
         assert not any(entity.look for entity in item.members[0].scene.entities)  # The last resort is never needed.

@@ -14,13 +14,17 @@ from cfsdk_tests.support.scenes import decoded, scene
 KEEP_COLOURS = ["position", "relation", "add", "remove", "regenerate", "count", "negation"]
 
 
-def generate(data, **sections):
-    return list(Pipeline(data=data, filters=[], progress=False, **sections).generate().sets())
+MIX = {"name": "mix", "renderers": ["retouch", "stitch"]}
+
+
+def generate(data, sets=(), **sections):
+    sets = {"size": 4, "per_source": 1, **dict(sets)}
+    return list(Pipeline(data=data, filters=[], sets=sets, progress=False, **sections).generate().sets())
 
 
 @pytest.mark.parametrize(
     "renderer",
-    ["retouch", "mix", {"name": "stitch", "backgrounds": ["empty"]}, {"name": "stitch", "backgrounds": ["photo"]}],
+    ["retouch", "reframe", MIX, *({"name": "stitch", "backgrounds": [kind]} for kind in ("empty", "photo"))],
 )
 def test_the_stored_scene_is_what_the_pixels_show(coco, renderer):
     sets = generate(coco, renderer=renderer, variators=KEEP_COLOURS, sets={"size": 6})
@@ -129,7 +133,7 @@ def test_a_paste_that_hides_or_is_hidden_is_refused(coco, tmp_path):
 
 
 def test_real_photos_give_many_balanced_sets(real_data):
-    sets = generate(real_data / "coco", limit=100)
+    sets = generate(real_data / "coco", limit=100, sets={"per_source": 2})
     columns = [column for item in sets for column in zip(*item.labels, strict=True) if -1 in column]
     assert len(sets) >= 70
     assert all(1 in column for column in columns)

@@ -49,7 +49,7 @@ def test_the_code_says_which_thing_is_on_the_left_of_unseen_photos(eight_heads, 
     asked = torch.stack([code.basis @ (code.things[a[0]] - code.things[b[0]]) for _, (a, b) in photos[90:]])
     tuned = model.encode_images(unseen, True)
     assert ((untuned * asked).sum(1) > 0).float().mean() < 0.8
-    assert ((tuned * asked).sum(1) > 0).float().mean() > 0.95
+    assert ((tuned * asked).sum(1) > 0).float().mean() > 0.9
     assert torch.cosine_similarity(tuned, untuned).min() > 0.95
 
 

@@ -143,7 +143,9 @@ def test_a_run_keeps_both_filters_scores_and_its_report_counts_them_as_checks(co
         {"name": "vqa", "checkpoint": vlm, "detected": [], **judges.LENIENT_VQA},
     ]
     for out, chosen in (("unchecked", []), ("checked", filters)):
-        run = Pipeline(data=coco, limit=2, renderer=Wishful(), filters=chosen, out=out).generate()
+        run = Pipeline(
+            data=coco, limit=2, renderer=Wishful(), filters=chosen, sets={"per_source": 1}, out=out
+        ).generate()
         assert ("4 generated images are unchecked" in capsys.readouterr().err) == (not chosen)
         assert ("as requested, unchecked" in run.report().read_text()) == (not chosen)
     assert [item.extras["scores"] for item in run.sets()] == [{"detector": [0, 0], "vqa": [0, 0]}] * 2

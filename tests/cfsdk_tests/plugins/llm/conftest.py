@@ -40,7 +40,8 @@ def album(tmp_path):
 def pipeline(server, album):
     def build(out="run", options=(), **sections):
         parser = {"name": "openai", "base_url": server.url, "max_wait": 0.01, **dict(options)}
-        config = {"parser": parser, "variators": ["llm"], "renderer": "stitch", "filters": [], "sets": {"heldout": 0}}
-        return Pipeline(data=album, out=out, progress=False, **{**config, **sections})
+        config = {"parser": parser, "variators": ["llm"], "renderer": "stitch", "filters": []}
+        sets = {"size": 4, "per_source": 1, "rewordings": 1, "heldout": 0, **sections.pop("sets", {})}
+        return Pipeline(data=album, out=out, sets=sets, progress=False, **{**config, **sections})
 
     return build

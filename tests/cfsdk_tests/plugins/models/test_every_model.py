@@ -4,6 +4,7 @@ import json
 from itertools import islice
 from pathlib import Path
 
+import pyarrow.parquet as pq
 import pytest
 import torch
 
@@ -120,12 +121,14 @@ def test_one_config_trains_scores_and_exports_and_eval_knows_the_export(small, c
     pipeline = small(model=config, loss="set-aware", trainer={"steps": 1, "batch_size": 2, "learning_rate": 0.02})
     after = pipeline.evaluate()["after"]
     before, tuned = (
-        [json.loads(line)["scores"] for line in Path(f"run/outcomes/{when}.jsonl").read_text().splitlines()]
+        list(map(json.loads, pq.read_table(f"run/outcomes/{when}.parquet")["scores"].to_pylist()))
         for when in ("before", "after")
     )
     differ(torch.tensor(before), torch.tensor(tuned))
     assert cli("export", "run", "--to", "merged").code == 0
-    assert json.loads(cli("eval", "merged", "--benchmark", "heldout", "--data", "run", "--json").out) == after
+    merged = json.loads(cli("eval", "merged", "--benchmark", "heldout", "--data", "run", "--json").out)
+    for key in ("score", "text", "image", "correct", "n", "ties", "items_hash"):
+        assert merged["heldout"][key] == after["heldout"][key]
 
 
 def test_eval_uses_a_named_model_on_the_checkpoint_that_it_was_given(cli, clip):

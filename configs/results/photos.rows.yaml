@@ -1,0 +1,11 @@
+preset:
+plain fine-tuning: {trainer.train_on: photos, trainer.sides: false, loss: contrastive}
+text-only negatives: {trainer.train_on: captions, trainer.sides: false}
+no side code: {trainer.sides: false}
+text tower: {trainer.towers: text, trainer.sides: false}
+vision tower: {trainer.towers: vision, trainer.sides: false}
+diagonal labels: {trainer.labels: diagonal, trainer.sides: false}
+multi-choice: {loss: multi-choice, trainer.sides: false}
+contrastive: {loss: contrastive, trainer.sides: false}
+sigmoid: {loss: sigmoid, trainer.sides: false}
+set-aware: {loss: {name: set-aware, reduction: mean}, trainer.sides: false}
