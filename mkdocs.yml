@@ -18,6 +18,7 @@ nav:
   - Benchmarks: benchmarks.md
   - Read the report: report.md
   - Ablations and comparisons: ablation.md
+  - Scale out and recover: scaling.md
   - Results: results.md
   - Limits: limits.md
   - Reference:

@@ -9,3 +9,4 @@ multi-choice: {loss: multi-choice, trainer.sides: false}
 contrastive: {loss: contrastive, trainer.sides: false}
 sigmoid: {loss: sigmoid, trainer.sides: false}
 set-aware: {loss: {name: set-aware, reduction: mean}, trainer.sides: false}
+no anchors: {trainer.anchor: 0, trainer.score_anchor: 0, trainer.replay: 0, trainer.sides: false}

@@ -88,7 +88,8 @@ _PLUGINS = {
         "retrieval": ("evaluators.retrieval:Retrieval", "Image-to-text and text-to-image recall."),
     },
     "executor": {
-        "local": ("executors.local:Local", "Runs shards one by one in this process."),
+        "local": ("executors.local:Local", "Runs shards in this process, or on each core of this machine."),
+        "ray": ("executors.ray_data:Ray", "Runs shards on Ray Data, here or on a cluster. It needs cfsdk[ray]."),
     },
 }
 

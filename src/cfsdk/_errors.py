@@ -12,7 +12,14 @@ class Skip(Exception):
     """One record cannot be used. It is named in `dropped.jsonl` with this reason, and the run goes on.
 
     Write the reason as `"kind of fault: detail"`. The report counts drops by the part before the colon.
+
+    Attributes:
+        passing: The record itself may be sound, as after a time-out, so `--retry-dropped` tries it again.
     """
+
+    def __init__(self, reason: str = "", *, passing: bool = False) -> None:
+        super().__init__(reason)
+        self.passing = passing
 
 
 def suggestion(name: str, known: Iterable[str]) -> str:

@@ -1,8 +1,8 @@
 """The whole job, or one step of it at a time."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from functools import cached_property, partial
 from pathlib import Path
 from typing import Any, Literal
@@ -11,27 +11,33 @@ from cfsdk._ablation import ablate, compare
 from cfsdk._audit.stored import update_audit, update_embedding_probe
 from cfsdk._benchmark import benchmark
 from cfsdk._data.sample import Dropped
+from cfsdk._disk import existing, require_space
 from cfsdk._download import download
+from cfsdk._engine import ranks
 from cfsdk._engine.config import load_config
 from cfsdk._engine.evaluation import Result, run_evaluator
 from cfsdk._engine.fingerprint import digest, module_digest
-from cfsdk._engine.folder import RunFolder, content_digest, count_drops
-from cfsdk._engine.generation import Generation, first_samples
+from cfsdk._engine.folder import Busy, RunFolder, count_drops
+from cfsdk._engine.generation import Generation
 from cfsdk._engine.items import write_items
 from cfsdk._engine.layers import without
 from cfsdk._engine.overlap import write_traces
 from cfsdk._engine.parquet import read_sets
 from cfsdk._engine.reading import Reading
 from cfsdk._engine.registry import Registry
+from cfsdk._engine.store import Shard
+from cfsdk._engine.stored_sets import StoredSets
+from cfsdk._engine.tasks import Tasks
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError, suggestion
 from cfsdk._files import atomic_path, remove, user_path, write_json, write_jsonl
 from cfsdk._report.thumbnails import write_thumbnails
 from cfsdk._roles.evaluating import Evaluator
-from cfsdk._roles.learning import Loss, Model, Trainer
+from cfsdk._roles.learning import Adaptation, Loss, Model, Trainer
 from cfsdk._run import Run, export_model, load_tuned
 
 _Goal = Literal["sets", "train", "evaluate"]
+_TASK_PATIENCE = 60  # Tasks that start together each hold the run folder for a moment.
 
 
 class Pipeline:
@@ -81,7 +87,9 @@ class Pipeline:
         self.out = user_path(out or Path("runs") / name)
         self._folder = RunFolder(self.out, self._config.incidental)
         self._folder.check(self.config)
-        self._workshop = workshop = Workshop(registry, self._config.seed, cache, device, progress)
+        self._tasks = Tasks(self.out)
+        shown = progress and not ranks.is_helper()
+        self._workshop = workshop = Workshop(registry, self._config.seed, cache, device, shown)
         self._progress = workshop.context.progress
         self._evaluators: dict[str, Evaluator] = {c.name: workshop.build(c) for c in self._config.evaluators}
         self._reading = Reading(self._config, workshop, self._evaluators)
@@ -96,7 +104,8 @@ class Pipeline:
         self._ready(count, "evaluate" if train else "sets", fetch=False)
         stages = self._generation.stages(count)
         in_run = count == len(self._generation.names) and self._folder.is_done("sets", stages[-1].key)
-        stored = {stage.name: in_run or self._generation.is_stored(stage) for stage in stages}
+        surveys = zip(stages, self._generation.survey(stages), strict=True)
+        stored = {stage.name: in_run or found.whole for stage, found in surveys}
         if train:
             stored |= {step: in_run and self._folder.is_done(step, self._key(step)) for step in ("train", "evaluate")}
         return {name: "stored" if done else "to do" for name, done in stored.items()}
@@ -106,34 +115,51 @@ class Pipeline:
         plan = self.plan(until, train=False)
         return self._generation.estimate(self._generation.stages(len(plan))) if "to do" in plan.values() else {}
 
-    def generate(self, until: str | None = None) -> Run:
-        """Make and store the sets. With `until` ("parse", "vary", "render" or "filter"), stop after that stage."""
-        with self._working(self._stage_count(until), "sets"):
-            return Run(self.out)
+    def generate(
+        self, until: str | None = None, *, shard: tuple[int, int] | None = None, retry_dropped: bool = False
+    ) -> Run:
+        """Make and store the sets.
+
+        Args:
+            until: Stop after the stage "parse", "vary", "render" or "filter".
+            shard: `(i, n)`: be task i, from 0, of n that share the run folder and the cache. The last to end stores
+                the sets.
+            retry_dropped: Try again the records that a passing fault dropped, such as a time-out.
+        """
+        count = self._stage_count(until)
+
+        def work() -> None:
+            if shard is None:
+                self._work(count, "sets", retry_dropped)
+            elif self._do_task(count, *shard, retry_dropped):
+                with suppress(Busy):  # Two tasks may end at once. Then one is enough.
+                    self._work(count, "sets")
+
+        return self._shared(work)
+
+    def fetch(self) -> None:
+        """Download all weights that the run needs, and do no work."""
+        self._ready(self._stage_count(None), "evaluate")
+        self._model.unload()
 
     def train(self) -> Run:
         """Fit the adapter on the training sets."""
-        with self._working(self._stage_count(None), "train"):
-            self._train()
-            return Run(self.out)
+        return self._shared(partial(self._work, self._stage_count(None), "train"))
 
     def evaluate(self) -> dict[str, Any]:
         """Score the untuned and the tuned model, and return the contents of `metrics.json`."""
-        with self._working(self._stage_count(None), "evaluate"):
-            self._evaluate()
-            return Run(self.out).metrics
+        return self._shared(partial(self._work, self._stage_count(None), "evaluate")).metrics
 
     def run(self) -> Run:
         """Do every step, and write the report."""
         self.evaluate()
-        run = Run(self.out)
-        run.report()
-        return run
+        return self._shared(lambda: Run(self.out).report())
 
     def export(self, to: str | Path, format: str | None = None) -> Path:
         """Write the tuned model as a plain checkpoint into a new or empty folder."""
         self.train()
-        return export_model(self.out, self._model, self._workshop, user_path(to), format)
+        self._shared(lambda: export_model(self.out, self._model, self._workshop, user_path(to), format))
+        return user_path(to)
 
     benchmark = staticmethod(benchmark)
     download = staticmethod(download)
@@ -179,20 +205,63 @@ class Pipeline:
         if samples() and not samples("heldout") and any(evaluator.needs_heldout for evaluator in evaluators):
             raise UserError("no source image is held out, so there is nothing to score. Raise --limit or sets.heldout.")
         self._reading.records  # noqa: B018 - the faults of the data should not wait for a download.
+        self._check_space(stages)
         self._workshop.ready([*plugins, *learners], fetch)
 
-    @contextmanager
-    def _working(self, stages: int, goal: _Goal) -> Iterator[None]:
-        """Check all that the work needs, hold the run folder, and make and audit the sets."""
+    def _check_space(self, count: int) -> None:
+        if "sets" in self._folder.manifest["steps"]:
+            return
+        cache = self._workshop.context.cache
+        cached, kept = self._generation.least_space(count)
+        together = existing(cache).stat().st_dev == existing(self.out).stat().st_dev
+        require_space(cache, cached + kept * together, "making the sets", "CFSDK_CACHE")
+        require_space(self.out, kept, "storing the sets", "--out")
+
+    def _do_task(self, count: int, index: int, tasks: int, retry: bool) -> bool:
+        """Make one task's share of the shards, and say whether all tasks have now ended."""
+        if not 0 <= index < tasks:
+            raise UserError(f"--shard {index}/{tasks}: write I/N, with I from 0 to N - 1.")
+        self._ready(count, "sets")
+        stages, folder = self._generation.stages(count), self._folder
+        with folder.lock(f"{index}-of-{tasks}"):
+            with folder.claim(self.config, _TASK_PATIENCE):
+                if not retry and count == len(self._generation.names) and self._reused("sets", stages[-1].key):
+                    return False
+                self._tasks.join(stages[-1].key, tasks, self._workshop.context.cache)
+            for _ in self._generation.run(stages, self._adaptation, slice(index, None, tasks), retry):
+                pass
+            self._tasks.finish(stages[-1].key, index, tasks)
+        if waiting := self._tasks.unfinished:
+            self._progress.note(f"task {index}/{tasks} has ended, and {len(waiting)} have not. The last does the rest.")
+        return not waiting
+
+    @property
+    def _adaptation(self) -> Adaptation | None:
+        return self._trainer.adaptation() if hasattr(self._workshop.context, "model") else None
+
+    def _shared(self, work: Callable[[], object]) -> Run:
+        ranks.share(self._workshop.context, work, self._help_to_train)
+        return Run(self.out)
+
+    def _work(self, stages: int, goal: _Goal, retry: bool = False) -> None:
+        """Check all that the work needs, hold the run folder, make and audit the sets, and go on to the goal."""
+        if goal != "sets":
+            self._tasks.require_finished()
+            if ranks.count() > 1 and not self._trainer.distributed:
+                name = self._config.trainer.name
+                raise UserError(f"the trainer {name} works in one process. Start cfsdk without `accelerate launch`.")
         self._ready(stages, goal)
         with self._folder.claim(self.config):
             try:
-                self._generate(stages)
+                self._generate(stages, retry)
                 if stages == len(self._generation.names):
                     update_audit(self._folder)
                     if hasattr(self._workshop.context, "model"):
                         update_embedding_probe(self._folder, self._model, self._workshop)
-                yield
+                if goal == "train":
+                    self._train()
+                elif goal == "evaluate":
+                    self._evaluate()
             finally:
                 if hasattr(self._workshop.context, "model"):
                     self._model.unload()
@@ -222,28 +291,31 @@ class Pipeline:
             self._workshop.registry.hook.cfsdk_stage(stage=step, reused=True)
         return done
 
-    def _generate(self, count: int) -> None:
+    def _generate(self, count: int, retry: bool) -> None:
         generation, folder = self._generation, self._folder
         stages = generation.stages(count)
         whole = count == len(generation.names)
-        if whole and self._reused("sets", stages[-1].key):
+        for file in (damaged := [file for file in self.out.glob("sets/*.parquet") if not Shard(file).is_whole]):
+            self._progress.note(f"sets: {file} is cut short, so the sets are stored again")
+        if whole and not (retry or damaged or self._tasks.begun) and self._reused("sets", stages[-1].key):
             return
-        for index, stage in enumerate(generation.run(stages)):
-            if not any(map(stage.rows, generation.shards)):
+        for index, found in enumerate(generation.run(stages, self._adaptation, retry=retry)):
+            if not (filled := {number: shard for number, shard in found.stored.items() if shard.rows}):
                 self._give_up(generation.drops(stages[: index + 1]))
         drops, usage = generation.drops(stages), generation.usage(stages)
         if whole:
-            files = [stages[-1].file(shard) for shard in generation.shards if stages[-1].rows(shard)]
-            content = content_digest(files)
+            content = digest([shard.content for shard in filled.values()])
             if content != self._stored_sets:
                 self._reset("sets")
-            folder.store_sets(files)
+            folder.store_sets({number: shard.file for number, shard in filled.items()})
             folder.store_drops(drops)
             write_traces(self.out / "trained_on.parquet", self._reading.trained_on)
             folder.finish("sets", stages[-1].key, content=content, sources=len(generation.records), usage=usage)
             self._note_sets()
         elif "sets" not in folder.manifest["steps"]:
             folder.store_drops(drops)
+        if whole or not self._tasks.unfinished:
+            self._tasks.close()
         for name, counts in usage.items():
             self._progress.note(f"used in {name}: {', '.join(f'{n:,} {what}' for what, n in sorted(counts.items()))}")
         for example, times in count_drops(drops):
@@ -275,25 +347,45 @@ class Pipeline:
         key, hook = self._key("train"), self._workshop.registry.hook
         if self._reused("train", key):
             return
-        sets = list(read_sets(self.out, "train"))
-        if not sets:
-            raise UserError(
-                "every set is held out, so there is none to train on. Raise --limit, or lower sets.heldout."
-            )
-        if wanted := self._config.sets.samples:
-            sets = first_samples(sets, wanted, self._progress)
+        sets = self._training_sets()
         self._reset("train")
         history: list[dict[str, float]] = []
-        # The key names the folder, so a checkpoint from other code or weights is never resumed.
-        for figures in self._trainer.train(self._model, sets, self._loss, self.out / "checkpoints" / key):
-            history.append({"step": len(history) + 1, **figures})
-            hook.cfsdk_step(step=len(history), figures=figures)
+        with ranks.summon(key):
+            for figures in self._steps(sets, key):
+                history.append({"step": len(history) + 1, **figures})
+                hook.cfsdk_step(step=len(history), figures=figures)
         with atomic_path(self.out / "adapter") as draft:
             self._model.save_adapter(draft)
         write_jsonl(self.out / "training.jsonl", history)
         self._folder.finish("train", key)
         remove(self.out / "checkpoints")
         hook.cfsdk_stage(stage="train", reused=False)
+
+    def _training_sets(self) -> StoredSets:
+        sets, wanted = StoredSets(self.out, "train"), self._config.sets.samples
+        if not sets:
+            raise UserError(
+                "every set is held out, so there is none to train on. Raise --limit, or lower sets.heldout."
+            )
+        if wanted and (held := sets.keep_first(wanted)) < wanted:
+            self._progress.note(
+                f"warning: the training sets hold {held:,} samples, and sets.samples is {wanted:,}. Raise "
+                "data.limit, sets.size or sets.per_source in a new run."
+            )
+        return sets
+
+    def _steps(self, sets: StoredSets, key: str) -> Iterable[dict[str, float]]:
+        # The key names the folder, so a checkpoint from other code or weights is never resumed.
+        return self._trainer.train(self._model, sets, self._loss, self.out / "checkpoints" / key)
+
+    def _help_to_train(self, key: str) -> None:
+        self._workshop.context.model = self._model
+        self._workshop.ready([self._loss, self._trainer, self._model])
+        try:
+            for _ in self._steps(self._training_sets(), key):
+                pass
+        finally:
+            self._model.unload()
 
     def _evaluate(self) -> None:
         key = self._key("evaluate")

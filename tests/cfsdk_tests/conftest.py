@@ -9,7 +9,13 @@ from cfsdk import Pipeline
 from cfsdk._cli import main
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
-from cfsdk_tests.support import checkpoints, photos
+from cfsdk_tests.support import checkpoints, faulty, photos
+
+# Set before anything imports Ray: no usage reports, and loopback alone.
+os.environ.update(RAY_USAGE_STATS_ENABLED="0", RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER="0")
+
+if "PYTEST_XDIST_WORKER" in os.environ:
+    os.environ.setdefault("OMP_NUM_THREADS", "1")
 
 settings.register_profile("seeded", derandomize=True, deadline=None, max_examples=60, database=None)
 settings.load_profile("seeded")
@@ -19,6 +25,23 @@ settings.load_profile("seeded")
 def own_folders(tmp_path, monkeypatch):
     monkeypatch.setenv("CFSDK_CACHE", str(tmp_path / "cache"))
     monkeypatch.chdir(tmp_path)
+
+
+@pytest.fixture
+def cues(tmp_path, monkeypatch):
+    """The folder from which `support.faulty` takes its cues. Shards hold three sources."""
+    (tmp_path / "cues").mkdir()
+    monkeypatch.setenv("CUES", str(tmp_path / "cues"))
+    monkeypatch.setattr("cfsdk._engine.generation.SHARD_SIZE", 3)
+    return tmp_path / "cues"
+
+
+@pytest.fixture
+def plain(cues):
+    """The files of a `faulty.pipeline` in which nothing went wrong."""
+    faulty.pipeline("plain").generate()
+    (cues / "log").unlink()
+    return faulty.stored("plain")
 
 
 @pytest.fixture(scope="session")

@@ -16,6 +16,8 @@ from cfsdk import CounterfactualSet, Filter, Member, Photo, Skip, Verdict, near_
 class Duplicates(Filter):
     """Drops a member that looks like an earlier one, and a set whose first image another source has given already."""
 
+    light = True
+
     class Options(cfsdk.Options):
         tolerance: int = Field(16, ge=0, le=255)
         """Images are the same if no pixel of their 32 x 32 thumbnails differs by more than this, out of 255."""

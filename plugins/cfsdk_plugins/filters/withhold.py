@@ -22,6 +22,8 @@ Combinations = tuple[Annotated[str, AfterValidator(_phrase)], ...]
 class Withhold(Filter):
     """Drops the training images that are known to show a combination. Held-out sets stay whole."""
 
+    light = True
+
     class Options(cfsdk.Options):
         combinations: Combinations = Field(min_length=1)
         """Such as `red square`. Give `axes` the same ones as `withheld`."""

@@ -1,41 +1,107 @@
 """The results of frozen layers, on disk. Filters, trainers and evaluators all read the same ones."""
 
 import hashlib
+import os
+import shutil
+import time
 from collections.abc import Callable, Sequence
+from contextlib import suppress
+from functools import cache
 from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from cfsdk import atomic_path
+from cfsdk import UserError, atomic_path
+
+_LIMIT = "CFSDK_ACTIVATIONS_GB"
+_DEFAULT_GB = 20
+_LEFT_FREE = 2 * 10**9  # For what cannot be computed again, such as checkpoints.
+_IDLE_SECONDS = 24 * 3600
+_RECOUNT_SECONDS = 600  # Other processes fill the folder too.
 
 
-def _file(folder: Path, data: bytes) -> Path:
-    name = hashlib.sha256(data).hexdigest()[:32]
-    return folder / name[:2] / f"{name}.npy"
+def limit() -> float:
+    """Return the most bytes that all shelves may take together."""
+    given = os.environ.get(_LIMIT) or _DEFAULT_GB
+    with suppress(ValueError):
+        if float(given) >= 0:
+            return float(given) * 10**9
+    raise UserError(f"{_LIMIT} is {given!r}. Set it to a number of gigabytes, such as {_DEFAULT_GB}.")
 
 
-def holds(folder: Path, data: bytes) -> bool:
-    return _file(folder, data).is_file()
+class Store:
+    """A folder of shelves. A shelf's name must say everything, besides the input, that decides a result.
 
-
-def stored(folder: Path, inputs: Sequence[bytes], compute: Callable[[list[int]], Tensor], batch_size: int) -> Tensor:
-    """Return a row for each input, calling `compute` with the positions of those that the folder lacks.
-
-    The folder's name must say everything else that decides the result.
+    Once the folder is full, shelves that have lain idle for a day make room. Failing that, results are computed each
+    time: training visits its inputs in turn, so evicting one for another would only ever miss.
     """
-    files = [_file(folder, data) for data in inputs]
-    rows, missing = {}, []
-    for file, position in {file: position for position, file in enumerate(files)}.items():
-        try:
-            rows[file] = np.load(file, allow_pickle=False)
-        except (OSError, ValueError, EOFError):  # Absent or cut short: either way it is computed.
-            missing.append(position)
-    for start in range(0, len(missing), batch_size):
-        positions = missing[start : start + batch_size]
-        for position, row in zip(positions, compute(positions).cpu().numpy(), strict=True):
-            rows[files[position]] = row
-            with atomic_path(files[position]) as draft, draft.open("wb") as stream:
-                np.save(stream, row)
-    return torch.from_numpy(np.stack([rows[file] for file in files]))
+
+    def __init__(self, folder: Path, note: Callable[[str], None]) -> None:
+        self._folder, self._note = folder, cache(note)
+        self._room, self._counted = 0.0, -float("inf")
+
+    def _file(self, shelf: str, data: bytes) -> Path:
+        name = hashlib.sha256(data).hexdigest()[:32]
+        return self._folder / shelf / name[:2] / f"{name}.npy"
+
+    def holds(self, shelf: str, data: bytes) -> bool:
+        return self._file(shelf, data).is_file()
+
+    def rows(
+        self, shelf: str, inputs: Sequence[bytes], compute: Callable[[list[int]], Tensor], batch_size: int
+    ) -> Tensor:
+        """Return a row for each input, calling `compute` with the positions of those that the shelf lacks."""
+        with suppress(OSError):
+            os.utime(self._folder / shelf)
+        files = [self._file(shelf, data) for data in inputs]
+        rows, missing = {}, []
+        for file, position in {file: position for position, file in enumerate(files)}.items():
+            try:
+                rows[file] = np.load(file, allow_pickle=False)
+            except (OSError, ValueError, EOFError):  # Absent or cut short: either way it is computed.
+                missing.append(position)
+        for start in range(0, len(missing), batch_size):
+            positions = missing[start : start + batch_size]
+            for position, row in zip(positions, compute(positions).cpu().numpy(), strict=True):
+                rows[files[position]] = row
+                if self._take(row.nbytes):
+                    with atomic_path(files[position]) as draft, draft.open("wb") as stream:
+                        np.save(stream, row)
+        return torch.from_numpy(np.stack([rows[file] for file in files]))
+
+    def _take(self, size: int) -> bool:
+        """Reserve room for so many bytes, if there is any."""
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+            self._count()
+        while self._room < size and self._idle:
+            shelf, freed = self._idle.pop()
+            if time.time() - _last_use(shelf) > _IDLE_SECONDS:
+                shutil.rmtree(shelf, ignore_errors=True)
+                self._room += freed
+        if self._room < size:
+            self._note(f"{self._folder} is full, so further activations are computed at each use. Raise {_LIMIT}.")
+            return False
+        self._room -= size
+        return True
+
+    def _count(self) -> None:
+        self._folder.mkdir(parents=True, exist_ok=True)
+        shelves = sorted(self._folder.iterdir(), key=_last_use, reverse=True)
+        self._idle = [(shelf, sum(map(_size, shelf.glob("*/*.npy")))) for shelf in shelves]
+        used = sum(size for _, size in self._idle)
+        self._room = min(limit() - used, shutil.disk_usage(self._folder).free - _LEFT_FREE)
+        self._counted = time.monotonic()
+
+
+def _size(file: Path) -> int:
+    with suppress(FileNotFoundError):  # Another process may be making room.
+        return file.stat().st_size
+    return 0
+
+
+def _last_use(shelf: Path) -> float:
+    with suppress(FileNotFoundError):
+        return shelf.stat().st_mtime
+    return 0

@@ -93,6 +93,7 @@ class Adaptable(Model):
         return [self._checkpoint]
 
     def check(self) -> None:
+        activations.limit()
         for side, depth in self._inspect().items():
             layers = getattr(self._adaptation, side, None)
             if isinstance(layers, int) and layers > depth:
@@ -120,11 +121,15 @@ class Adaptable(Model):
             with torch.no_grad(), torch.autocast(kind, enabled=False), OneDnnLinear():
                 return compute(rows)
 
-        return activations.stored(self._shelf(what, how), keys, frozen, self.options.batch_size)
+        return self._activations.rows(self._shelf(what, how), keys, frozen, self.options.batch_size)
 
-    def _shelf(self, what: str, how: str) -> Path:
+    @cached_property
+    def _activations(self) -> activations.Store:
+        return activations.Store(self.context.cache / "activations", self.context.progress.note)
+
+    def _shelf(self, what: str, how: str) -> str:
         name = hashlib.sha256(f"{self.fingerprint()} {_code_version(self._frozen_code)} {how}".encode()).hexdigest()
-        return self.context.cache / "activations" / f"{name[:20]}-{what}"
+        return f"{name[:20]}-{what}"
 
     @property
     def bias(self) -> Tensor:

@@ -81,8 +81,6 @@ class Detr(Pretrained):
         """Return a row for each query: its box's centre, width and height, and then each class's probability."""
         import torch
 
-        from cfsdk_plugins.models import activations
-
         def run(_: list[int]) -> "Tensor":
             model, processor = self._loaded
             size = {"shortest_edge": self._options.size, "longest_edge": self._options.size * 5 // 3}
@@ -91,7 +89,7 @@ class Detr(Pretrained):
             return torch.cat([found.pred_boxes, found.logits.softmax(dim=-1)], dim=-1)
 
         key = str(image.size).encode() + image.tobytes()
-        return activations.stored(self._store(f"objects-{self._options.size}"), [key], run, 1)[0].numpy()
+        return self._activations.rows(self._shelf(f"objects-{self._options.size}"), [key], run, 1)[0].numpy()
 
 
 def entities_of(

@@ -6,14 +6,16 @@ from pathlib import Path
 
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 
 from cfsdk import Adaptation, Scene, UserError
-from cfsdk_plugins.models import activations, side_code
+from cfsdk_plugins.models import side_code
 from cfsdk_plugins.models.adaptable import Adaptable, Side
 from cfsdk_plugins.models.low_rank import widen
 from cfsdk_plugins.models.network import Network
 from cfsdk_plugins.models.options import TransformersOptions
 from cfsdk_plugins.models.side_code import SideCode
+from cfsdk_plugins.models.towers import Tower
 
 
 class DualEncoder(Adaptable):
@@ -73,8 +75,17 @@ class DualEncoder(Adaptable):
         positions: Tensor,
         stop: int | None = None,
     ) -> Tensor:
-        tower, device = getattr(self._network, side), self.context.device
+        tower: Tower = getattr(self._network, side)
+        device = self.context.device
         cut, positions = tower.frozen_steps(getattr(self._adaptation, side, None)), positions.to(device)
+
+        def run(states: Tensor, rows: list[int], start: int, end: int | None) -> Tensor:
+            """In a causal tower, what follows the token that is read out changes nothing, and is left at zero."""
+            states, at = states.to(device), positions[rows]
+            if side == "vision" or not self._network.is_clip or start > tower.depth:
+                return tower.run(states, at, start, end)
+            done = tower.run(states[:, : int(at.max()) + 1], at, start, end)
+            return pad(done, (0, 0, 0, states.shape[1] - done.shape[1])) if done.dim() == 3 else done
 
         def up_to(step: int, rows: list[int]) -> Tensor:
             if not step:
@@ -86,16 +97,16 @@ class DualEncoder(Adaptable):
         def go_on(end: int, rows: list[int]) -> Tensor:
             """Start each row from the highest layer that some other run has stored for it."""
             shelves = {step: self._shelf(f"{side}-{step}", how) for step in range(end - 1, 0, -1)}
-            starts = [next((s for s in shelves if activations.holds(shelves[s], keys[row])), 0) for row in rows]
+            holds = self._activations.holds
+            starts = [next((s for s in shelves if holds(shelves[s], keys[row])), 0) for row in rows]
             done: dict[int, Tensor] = {}
             for start in set(starts):
                 some = [row for row, first in zip(rows, starts, strict=True) if first == start]
-                states = tower.run(up_to(start, some).to(device), positions[some], start, end)
-                done.update(zip(some, states, strict=True))
+                done.update(zip(some, run(up_to(start, some), some, start, end), strict=True))
             return torch.stack([done[row] for row in rows])
 
-        features: Tensor = tower.run(up_to(cut, list(range(len(keys)))).to(device), positions, cut, stop)
-        return features
+        everything = list(range(len(keys)))
+        return run(up_to(cut, everything), everything, cut, stop)
 
     @property
     def takes_side_code(self) -> bool:

@@ -3,12 +3,14 @@
 import hashlib
 from abc import ABC, abstractmethod
 from functools import cached_property
-from pathlib import Path
-from typing import Any, ClassVar
+from typing import TYPE_CHECKING, Any, ClassVar
 
 from cfsdk import Context, Plugin, UserError
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.options import CheckpointOptions
+
+if TYPE_CHECKING:
+    from cfsdk_plugins.models.activations import Store
 
 
 class Pretrained:
@@ -52,10 +54,16 @@ class Pretrained:
         model = load_model(self.checkpoint, self.auto_class)
         return model.to(self._context.device), load_processor(self.checkpoint)
 
-    def _store(self, what: str) -> Path:
-        """Return the cache folder for one kind of result of these weights."""
+    @cached_property
+    def _activations(self) -> "Store":
+        from cfsdk_plugins.models.activations import Store
+
+        return Store(self._context.cache / "activations", self._context.progress.note)
+
+    def _shelf(self, what: str) -> str:
+        """Name the part of the cache for one kind of result of these weights."""
         name = hashlib.sha256(f"{self.checkpoint.version} {self.revision}".encode()).hexdigest()[:20]
-        return self._context.cache / "activations" / f"{name}-{what}"
+        return f"{name}-{what}"
 
 
 class WithPretrained(Plugin, ABC):

@@ -44,12 +44,12 @@ class Vlm(Pretrained):
     def _stored(
         self, what: str, image: bytes, questions: Sequence[str], answer: Callable[[list[str]], "Tensor"]
     ) -> list[Any]:
-        from cfsdk_plugins.models import activations
-
         if not questions:
             return []
         keys = [hashlib.sha256(image).digest() + question.encode() for question in questions]
-        found = activations.stored(self._store(what), keys, lambda rows: answer([questions[r] for r in rows]), _BATCH)
+        found = self._activations.rows(
+            self._shelf(what), keys, lambda rows: answer([questions[r] for r in rows]), _BATCH
+        )
         return found.tolist()
 
     def _answer(self, image: bytes, questions: Sequence[str], words: Sequence[str]) -> "Tensor":
@@ -102,7 +102,6 @@ class Vlm(Pretrained):
 
     def _features(self, image: bytes) -> "Tensor":
         """Return the image's tokens, (1, tokens, width). They are most of the cost, so they are stored."""
-        from cfsdk_plugins.models import activations
 
         def encode(_: list[int]) -> "Tensor":
             model, processor = self._loaded
@@ -111,7 +110,7 @@ class Vlm(Pretrained):
             features: Tensor = found.pooler_output[0][None]
             return features
 
-        return activations.stored(self._store("image"), [image], encode, 1)
+        return self._activations.rows(self._shelf("image"), [image], encode, 1)
 
     def _inputs(self, image: bytes, text: str) -> Any:
         model, processor = self._loaded

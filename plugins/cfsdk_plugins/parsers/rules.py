@@ -24,6 +24,8 @@ _Mentions = list[list[Mention]]
 class Rules(Parser):
     """Takes entities from the annotations, and lets the captions and the pixels confirm and describe them."""
 
+    light = True
+
     class Options(cfsdk.Options):
         min_area: float = Field(0.03, ge=0, le=1)
         """The share of the picture that an object's box must cover for a new caption to name it."""

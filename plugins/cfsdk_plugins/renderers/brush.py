@@ -1,6 +1,7 @@
 """Pasting the cut-outs of one set, all in the same way."""
 
 from collections.abc import Collection, Sequence
+from itertools import chain, islice
 from random import Random
 
 import cv2
@@ -28,6 +29,8 @@ class Brush:
         pasted = [entity for scene in scenes for entity in scene.entities if entity.look]
         # A cut-out that any member recolours is repainted in all of them.
         self._painted = {e.look for e in pasted if e.attributes != bank.cutouts[e.look].entity.attributes}
+        self._pieces: dict[tuple[str, str | None, tuple[int, int]], Image.Image] = {}
+        self._visibilities: dict[tuple[int, Box], float] = {}
 
     def draw(self, scene: Scene, loose: Collection[str]) -> Drawing:
         """Draw a scene, moving the `loose` entities if that makes them visible. Raises `Skip` if anything is hidden."""
@@ -35,21 +38,31 @@ class Brush:
         for entity in [entity for entity in scene.entities if entity.look]:
             piece = self._piece(entity)
             width, height = piece.width / image.width, piece.height / image.height
-            spots = [entity.but(box=Box.around(*box_of(entity).centre, width, height))]
-            if entity.id in loose:
-                spots += [moved(spots[0], self._rng.random(), self._rng.random()) for _ in range(_OTHER_SPOTS)]
-            free = [spot for spot in spots if has_room(scene, [spot], margin=0)]
-            if not free:
-                raise Skip(f"overlap: the {entity.name} would cover something that a caption may name")
-            # Of the spots where it stands out well, the first; and otherwise the best.
-            visibility = [min(self._visibility(piece, box_of(spot)), _GOOD) for spot in free[:_SPOTS_JUDGED]]
-            spot = free[visibility.index(max(visibility))]
-            if max(visibility) < _LEAST:
-                raise Skip(f"camouflaged: the {entity.name} would not stand out from the background")
+            planned = entity.but(box=Box.around(*box_of(entity).centre, width, height))
+            spot = self._spot(scene, planned, piece, _OTHER_SPOTS if entity.id in loose else 0)
             image.paste(piece, box_of(spot).pixels(image.size)[:2], piece)
             scene = scene.but(entities=tuple(spot if e.id == spot.id else e for e in scene.entities))
             credits.append(self._bank.cutouts[entity.look].credit)
         return Drawing(image, scene, tuple(dict.fromkeys(credits)))
+
+    def _spot(self, scene: Scene, planned: Entity, piece: Image.Image, others: int) -> Entity:
+        """Of the planned spot and so many others, return the first where a piece stands out well, or else the best."""
+        places = [(self._rng.random(), self._rng.random()) for _ in range(others)]
+        spots = chain([planned], (moved(planned, *place) for place in places))
+        judged = []
+        for spot in islice((spot for spot in spots if has_room(scene, [spot], margin=0)), _SPOTS_JUDGED):
+            key = id(piece), box_of(spot)
+            if key not in self._visibilities:
+                self._visibilities[key] = self._visibility(piece, box_of(spot))
+            if self._visibilities[key] >= _GOOD:
+                return spot
+            judged.append((self._visibilities[key], spot))
+        if not judged:
+            raise Skip(f"overlap: the {planned.name} would cover something that a caption may name")
+        visibility, spot = max(judged, key=lambda found: found[0])
+        if visibility < _LEAST:
+            raise Skip(f"camouflaged: the {planned.name} would not stand out from the background")
+        return spot
 
     def _piece(self, entity: Entity) -> Image.Image:
         """Return an entity's cut-out in its colour, as large as fits its box unstretched, with a soft edge."""
@@ -57,15 +70,22 @@ class Brush:
         inside = min(left, top) >= 0 and right <= self._background.width and bottom <= self._background.height
         if not inside or min(right - left, bottom - top) < 4:
             raise Skip(f"no room: the {entity.name}'s box is too small, or leaves the frame")
+        key = entity.look, entity.attributes.get("colour"), (right - left, bottom - top)
+        if key not in self._pieces:  # Most members show most pieces unchanged.
+            self._pieces[key] = self._cut(entity, key[2])
+        return self._pieces[key]
+
+    def _cut(self, entity: Entity, size: tuple[int, int]) -> Image.Image:
         cutout = self._bank.cutouts[entity.look]
         stored = self._bank.open(cutout)
         rgb, alpha = stored.convert("RGB"), stored.getchannel("A")
         if entity.look in self._painted:
             old, new = cutout.entity.attributes["colour"], entity.attributes["colour"]
             rgb = Image.fromarray(recoloured(np.asarray(rgb), np.asarray(alpha) > 0, old, new))
-        piece = ImageOps.contain(rgb, (right - left, bottom - top), Image.Resampling.LANCZOS)
+        piece = ImageOps.contain(rgb, size, Image.Resampling.LANCZOS)
         # Shrinking the mask first keeps the old background from showing as a halo.
-        alpha = ImageOps.expand(alpha.resize(piece.size, Image.Resampling.BILINEAR), 4).filter(ImageFilter.MinFilter(3))
+        alpha = ImageOps.expand(alpha.resize(piece.size, Image.Resampling.BILINEAR), 4)
+        alpha = Image.fromarray(cv2.erode(np.asarray(alpha), np.ones((3, 3), np.uint8)))
         piece.putalpha(ImageOps.crop(alpha.filter(ImageFilter.GaussianBlur(self._feather)), 4))
         return piece
 

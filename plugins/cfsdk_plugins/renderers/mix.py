@@ -1,20 +1,25 @@
 """Several renderers as one."""
 
 import math
+import tempfile
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, cast
 
-from pydantic import Field, field_validator
+from pydantic import Field, TypeAdapter, field_validator
 
 import cfsdk
 from cfsdk import Canvas, Drawing, Plugin, Renderer, Sample, Scene, Skip, Task
 
+_PHOTO = TypeAdapter(tuple[Sample, Scene])
+
 
 class Mix(Renderer):
     """Gives each set to one renderer, drawn by share. If that one cannot make a set, the next has its turn."""
+
+    light = True
 
     class Options(cfsdk.Options):
         renderers: list[str | dict[str, Any]] = Field(["retouch", "stitch"], min_length=1)
@@ -41,7 +46,8 @@ class Mix(Renderer):
         return list(self._renderers)
 
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
-        photos = list(photos)
+        parts = [renderer for renderer in self._renderers if type(renderer).prepare is not Renderer.prepare]
+        photos = _Spooled(photos, folder) if len(parts) > 1 else photos
         for index, renderer in enumerate(self._renderers):
             (folder / str(index)).mkdir()
             renderer.prepare(photos, folder / str(index))
@@ -62,6 +68,21 @@ class Mix(Renderer):
     def unload(self) -> None:
         for renderer in self._renderers:
             renderer.unload()
+
+
+class _Spooled:
+    """Photos that can be gone through more than once. They wait in a temporary file, as they may not fit in memory."""
+
+    def __init__(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
+        self._file = tempfile.TemporaryFile(dir=folder)  # noqa: SIM115 - it lives as long as this object.
+        self._file.writelines(_PHOTO.dump_json(photo) + b"\n" for photo in photos)
+
+    def __del__(self) -> None:
+        self._file.close()
+
+    def __iter__(self) -> Iterator[tuple[Sample, Scene]]:
+        self._file.seek(0)
+        return map(_PHOTO.validate_json, self._file)
 
 
 def _split(given: str | dict[str, Any]) -> tuple[dict[str, Any], Any, Any]:

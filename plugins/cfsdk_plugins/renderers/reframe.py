@@ -25,6 +25,8 @@ _Counts = dict[str, int]
 class Reframe(Renderer):
     """Shows parts of the photo that have the same size. It offers them as views, for `count` and `negation`."""
 
+    light = True
+
     class Options(cfsdk.Options):
         size: int = Field(448, ge=32)
         """The longest side of a stored image, in pixels."""

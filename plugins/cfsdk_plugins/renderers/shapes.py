@@ -18,6 +18,8 @@ _OVERSAMPLING = 3
 class Shapes(Renderer):
     """Draws flat shapes on a pale background."""
 
+    light = True
+
     class Options(cfsdk.Options):
         size: int = Field(224, ge=32, le=2048)
         """The side of the square image, in pixels."""

@@ -23,6 +23,8 @@ class Stitch(Renderer):
     A layout that an LLM imagined is rebuilt from stand-ins at its boxes, and labelled by what was really pasted.
     """
 
+    light = True
+
     class Options(CutoutRules):
         size: int = Field(448, ge=32, le=2048)
         """The longest side of a stored image, in pixels."""

@@ -40,6 +40,7 @@ class Coco(Source):
                 yield self._sample(id, image, index, folder)
             except Skip as skip:
                 yield Dropped(id=id, reason=str(skip))
+            index.objects.pop(id, None)  # Or the records and the samples would be in memory together.
         for id in (id for id in {**index.objects, **index.captions} if id not in index.images):
             yield Dropped(id=id, reason=f'unlisted image: annotations name the image {id}; add it to "images"')
 
@@ -75,13 +76,13 @@ class Coco(Source):
         captions = index.captions.get(id, [])
         if not all(isinstance(caption, str) for caption in captions):
             raise Skip(f"bad annotation: a caption of {where} is not text; mend or remove it")
-        complete = index.categories.values() if self.options.exhaustive and id in index.annotated else ()
+        complete = index.names if self.options.exhaustive and id in index.annotated else frozenset()
         return Sample(
             id=id,
             path=folder / _file_name(image),
             size=size,
             captions=tuple(" ".join(caption.split()) for caption in captions if caption.strip()),
-            scene=Scene(entities=tuple(entities), complete=frozenset(complete)),
+            scene=Scene(entities=tuple(entities), complete=complete),
             licence=index.licences.get(_id(image.get("license")), ""),
             url=str(image.get("flickr_url") or image.get("coco_url") or ""),
         )
@@ -100,6 +101,7 @@ class _Index:
         self.annotated: set[str] = set()
         for file in files:
             self._add(file, coco_files.read(file))
+        self.names = frozenset(self.categories.values())
 
     def _add(self, file: Path, content: dict[str, Any]) -> None:
         ids = Counter(_id(image["id"]) for image in content["images"])

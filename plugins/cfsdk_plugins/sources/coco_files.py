@@ -2,6 +2,8 @@
 
 import json
 import re
+from array import array
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -50,10 +52,19 @@ def _choose_split(folder: Path, split: str) -> str:
     return matches[0]
 
 
+def _compact(record: dict[str, Any]) -> dict[str, Any]:
+    """Pack polygons as soon as they are parsed. As lists of floats, those of COCO train2017 would take 1.5 GB."""
+    polygons = record.get("segmentation")
+    if isinstance(polygons, list) and all(isinstance(polygon, list) for polygon in polygons):
+        with suppress(TypeError, OverflowError):  # Left as it is, a bad one is named along with its image.
+            record["segmentation"] = [array("d", polygon) for polygon in polygons]
+    return record
+
+
 def read(file: Path) -> dict[str, Any]:
     """Parse an annotation file, and check the outline that every record depends on."""
     try:
-        content = json.loads(file.read_bytes())
+        content = json.loads(file.read_bytes(), object_hook=_compact)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not valid JSON in UTF-8 ({error}). Mend it, or download it again.") from None
     if not isinstance(content, dict) or not all(isinstance(content.get(k), list) for k in ("images", "annotations")):

@@ -1,5 +1,6 @@
 """One COCO object record, as an entity."""
 
+from array import array
 from collections.abc import Mapping
 from typing import Any
 
@@ -58,7 +59,7 @@ def _mask(segmentation: Any, size: tuple[int, int]) -> Mask | None:
             raise ValueError("its mask's runs do not add up to the image's size")
         encoded = rle.frPyObjects({"size": [height, width], "counts": runs.astype(int).tolist()}, height, width)
     elif isinstance(segmentation, list):
-        parts = segmentation if isinstance(segmentation[0], list) else [segmentation]
+        parts = segmentation if isinstance(segmentation[0], list | array) else [segmentation]
         polygons = [_numbers(part, "segmentation") for part in parts]
         if any(len(polygon) % 2 for polygon in polygons):
             raise ValueError("a polygon has an odd number of coordinates")

@@ -1,37 +1,40 @@
 """LoRA training on Accelerate."""
 
 import math
-import os
 from collections.abc import Iterator, Sequence
+from functools import lru_cache
 from pathlib import Path
 from random import Random
-from typing import Any
+from typing import Any, cast
 
 import torch
 
 from cfsdk import Adaptation, CounterfactualSet, Loss, Model, Trainer, UserError
 from cfsdk_plugins.trainers import checkpoints as store
 from cfsdk_plugins.trainers import material
+from cfsdk_plugins.trainers.muon import Muon
 from cfsdk_plugins.trainers.objective import Objective
 from cfsdk_plugins.trainers.options import LoraOptions
 from cfsdk_plugins.trainers.sides import unsuited_model
+from cfsdk_plugins.trainers.spread import Spread
 
-_SIDE_RATE = 2e-3
+_SIDE_RATE = 3e-3
 
 
 class Lora(Trainer):
-    """Fits a LoRA adapter and the bias with AdamW. A step depends on its number alone, so resuming is exact."""
+    """Fits a LoRA adapter and the bias. A step depends on its number alone, so resuming is exact."""
 
     Options = LoraOptions
     options: LoraOptions
+    distributed = True
 
     def check(self) -> None:
-        if int(os.environ.get("WORLD_SIZE", "1")) > 1:
-            raise UserError("it trains in one process. Start cfsdk without `accelerate launch` or `torchrun`.")
         if self.options.precision == "fp16" and self.context.device == "cpu":
             raise UserError("fp16 needs a GPU. Set trainer.precision to fp32 or bf16.")
         if self.options.anchor:
             self.context.model.require("embeddings", "Set trainer.anchor to 0.")
+        if self.options.score_anchor:
+            self.context.model.require("embeddings", "Set trainer.score_anchor to 0.")
         if self.options.sides is True and (reason := unsuited_model(self.context.model, self.options)):
             raise UserError(f"there can be no side code, as {reason}. Set trainer.sides to false.")
 
@@ -49,10 +52,11 @@ class Lora(Trainer):
         self, sets: Sequence[CounterfactualSet]
     ) -> tuple[Sequence[CounterfactualSet], Sequence[CounterfactualSet]]:
         """Return what the loss is given, and what is replayed."""
-        options, sources = self.options, {item.source_id for item in sets}
-        # Only the sets' own sources: a photo that a benchmark scores has none.
-        samples = [sample for sample in self.context.samples("train") if sample.id in sources]
-        photos = material.photos(samples, options.own_captions) if self._uses_photos else []
+        options, photos = self.options, cast(Sequence[CounterfactualSet], [])
+        if self._uses_photos:
+            sources = {item.source_id for item in sets}  # Only these: a photo that a benchmark scores has no set.
+            samples = (sample for sample in self.context.samples("train") if sample.id in sources)
+            photos = material.photos(samples, options.own_captions)
         if options.train_on == "photos":
             if not photos:
                 raise UserError("no source photo has a caption of its own. Set trainer.train_on to sets.")
@@ -60,8 +64,8 @@ class Lora(Trainer):
         if options.replay and not photos:
             self.context.progress.note("train: no replay, as no source photo has a caption of its own")
         if options.labels == "diagonal":
-            sets = [material.diagonal(item) for item in sets]
-        return [material.unedited(item) for item in sets] if options.train_on == "captions" else sets, photos
+            sets = material.Mapped(material.diagonal, sets)
+        return material.Mapped(material.unedited, sets) if options.train_on == "captions" else sets, photos
 
     def adaptation(self) -> Adaptation:
         options = self.options
@@ -75,7 +79,8 @@ class Lora(Trainer):
         options, file = self.options, checkpoints / "latest.safetensors"
         sets, replayed = self._material(sets)
         steps = options.steps or options.epochs * math.ceil(len(sets) / options.batch_size)
-        objective = Objective(model, loss, sets, replayed, options, self.context)
+        spread = Spread(model, options.chunk_size)
+        objective = Objective(model, spread, loss, sets, replayed, options, self.context)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.context.seed)
             adapter = model.add_adapter(self.adaptation())
@@ -87,7 +92,8 @@ class Lora(Trainer):
             {"params": [model.bias], "weight_decay": 0.0},
         ]
         accelerator = self._accelerator()
-        optimizer = accelerator.prepare(torch.optim.AdamW(groups, weight_decay=options.weight_decay))
+        kind = Muon if options.optimizer == "muon" else torch.optim.AdamW
+        optimizer = accelerator.prepare(kind(groups, weight_decay=options.weight_decay))
         history: list[dict[str, float]] = []
         if file.exists():
             notes = store.restore(file, weights, optimizer)
@@ -96,16 +102,18 @@ class Lora(Trainer):
                 accelerator.scaler.load_state_dict(notes["scaler"])
             self.context.progress.note(f"train: resuming after step {len(history)}")
             yield from history
+        spread.wait()  # Until all have read the checkpoint, none may replace it.
         early = objective.side_steps
         with self.context.progress.track("train", early + steps, len(history)) as advance:
             for step in range(len(history) - early, steps):  # The side code's steps are the negative ones.
                 for group in optimizer.param_groups:
                     group["lr"] = self._rate(step, steps) if step >= 0 else self._rate(step + early, early, _SIDE_RATE)
+                rng = Random(f"{self.context.seed}/sides/{step}")
                 with accelerator.autocast():
                     if step < 0:
-                        terms = objective.side_step(Random(f"{self.context.seed}/sides/{step}"))
+                        terms = objective.side_step(rng)
                     else:
-                        terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step))
+                        terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step), rng)
                 if not terms["loss"].isfinite():
                     raise UserError(
                         f"the loss is {terms['loss'].item()} at step {len(history) + 1}. Lower trainer.learning_rate, "
@@ -113,11 +121,12 @@ class Lora(Trainer):
                     )
                 optimizer.zero_grad()
                 accelerator.backward(terms["loss"])
+                spread.add_gradients(adapter.values())
                 if options.max_grad_norm:
                     accelerator.clip_grad_norm_(list(weights.values()), options.max_grad_norm)
                 optimizer.step()
                 history.append({name: term.item() for name, term in terms.items()})
-                if len(history) % options.checkpoint_every == 0:
+                if len(history) % options.checkpoint_every == 0 and not spread.rank:
                     scaler = accelerator.scaler and accelerator.scaler.state_dict()
                     store.save(file, weights, optimizer, {"history": history, "scaler": scaler})
                 advance(1)
@@ -136,8 +145,7 @@ class Lora(Trainer):
         """Return a step's sets. An epoch is dealt out evenly, so that its last batch is no runt."""
         batches = math.ceil(len(sets) / self.options.batch_size)
         epoch, index = divmod(step, batches)
-        order = Random(f"{self.context.seed}/epoch/{epoch}").sample(range(len(sets)), len(sets))
-        return [sets[position] for position in order[index::batches]]
+        return [sets[position] for position in _order(f"{self.context.seed}/epoch/{epoch}", len(sets))[index::batches]]
 
     def _rate(self, step: int, steps: int, peak: float | None = None) -> float:
         peak = peak or self.options.learning_rate
@@ -145,3 +153,8 @@ class Lora(Trainer):
         if step < warmup:
             return peak * (step + 1) / warmup
         return peak * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
+
+
+@lru_cache(maxsize=2)  # One for the sets, and one for the photos that are replayed.
+def _order(seed: str, count: int) -> list[int]:
+    return Random(seed).sample(range(count), count)

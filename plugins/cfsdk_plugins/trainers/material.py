@@ -1,10 +1,24 @@
 """What a trainer shows the model: the sets as they are, or a control that leaves something out of them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from random import Random
+from typing import Any
 
 from cfsdk import Caption, Claim, CounterfactualSet, Edit, Member, Pair, Sample, Scene, Skip, Statement
+
+
+class Mapped(Sequence[CounterfactualSet]):
+    """Sets that are made from other things each time that they are asked for, and so take no memory."""
+
+    def __init__(self, make: Callable[[Any], CounterfactualSet], things: Sequence[Any]) -> None:
+        self._make, self._things = make, things
+
+    def __len__(self) -> int:
+        return len(self._things)
+
+    def __getitem__(self, index: Any) -> Any:
+        return Mapped(self._make, self._things[index]) if isinstance(index, slice) else self._make(self._things[index])
 
 
 def diagonal(item: CounterfactualSet) -> CounterfactualSet:
@@ -23,20 +37,24 @@ def unedited(item: CounterfactualSet) -> CounterfactualSet:
     return replace(item, members=members, labels=item.labels[:1] * len(members))
 
 
-def photos(samples: Sequence[Sample], captions: int) -> list[CounterfactualSet]:
+def photos(samples: Iterable[Sample], captions: int) -> Sequence[CounterfactualSet]:
     """Make a set of one of each source photo, with up to so many of its own captions."""
-    sets = []
-    for sample in samples:
+
+    def alone(sample: Sample) -> CounterfactualSet:
+        assert sample.path
         own = list(dict.fromkeys(sample.captions))
-        if not own or sample.path is None:
-            continue
         texts = Random(sample.id).sample(own, len(own))[:captions]
         scene = Scene(statements=dict.fromkeys(own, True))
-        try:
-            sample.open()
-        except Skip:  # The run has named it among its drops.
-            continue
         member = Member(sample.path.read_bytes(), scene, Edit(kind="none", operation="none"))
         said = tuple(Caption(text=text, claim=Claim.of(Statement(text=text))) for text in texts)
-        sets.append(CounterfactualSet(sample.id, sample.id, "train", (member,), said, ((1,) * len(said),)))
-    return sets
+        return CounterfactualSet(sample.id, sample.id, "train", (member,), said, ((1,) * len(said),))
+
+    return Mapped(alone, [s.but(scene=Scene()) for s in samples if s.captions and _opens(s)])
+
+
+def _opens(sample: Sample) -> bool:
+    try:
+        sample.open()
+    except Skip:  # It has no photo, or the run has named it among its drops.
+        return False
+    return True

@@ -8,6 +8,8 @@ from cfsdk import Options
 
 
 class LoraOptions(Options):
+    incidental = ("chunk_size", "checkpoint_every")
+
     rank: int = Field(32, ge=1)
     """LoRA's r."""
     alpha: float = Field(32, gt=0)
@@ -24,18 +26,26 @@ class LoraOptions(Options):
     steps: int | None = Field(None, ge=1)
     """A number of steps, in place of `epochs`."""
     batch_size: int = Field(16, ge=1)
-    """Sets in a step."""
+    """Sets in a step, over all processes together."""
+    chunk_size: int | None = Field(None, ge=1)
+    """Gradient caching: hold the activations of only so many images or captions at once. The gradients stay those of
+    the whole batch, at the price of a second forward pass."""
+    optimizer: Literal["adamw", "muon"] = "adamw"
+    """`muon` makes each step of a matrix orthogonal. It fits the side code and the anchors in far fewer steps."""
     learning_rate: float = Field(1e-3, gt=0)
-    """AdamW's peak rate. It rises over the warm-up, and then falls along a cosine."""
+    """The peak rate. It rises over the warm-up, and then falls along a cosine."""
     warmup: float = Field(0.1, ge=0, le=1)
     """The share of the steps that the warm-up takes."""
     weight_decay: float = Field(0.0, ge=0)
-    """AdamW's decay of the adapter. The bias has none."""
+    """The decoupled decay of the adapter. The bias has none."""
     max_grad_norm: float | None = Field(1.0, gt=0)
     """Clip the gradient to this norm."""
     anchor: float = Field(0.0, ge=0)
     """The weight of 1 - cosine to the untuned embeddings of images and captions, which limits forgetting. It
     needs a model that has embeddings."""
+    score_anchor: float = Field(0.0, ge=0)
+    """The weight of the squared change in the logits of replayed captions, over all training images. Unlike `anchor` it
+    spends nothing on changes that no image would notice."""
     replay: float = Field(0.0, ge=0)
     """The weight of CLIP's loss on source photos with their own captions, which the anchor then covers too."""
     own_captions: int = Field(5, ge=1)
@@ -43,7 +53,7 @@ class LoraOptions(Options):
     sides: bool | Literal["auto"] = False
     """Give SigLIP's embeddings a code for what is on the left and on the right. `auto` does so where the model and
     the sets allow it, and otherwise says why not."""
-    side_steps: int = Field(400, ge=0)
+    side_steps: int = Field(600, ge=0)
     """Steps before all others, in which captions alone learn the side code."""
     train_on: Literal["sets", "captions", "photos"] = "sets"
     """For controls. `captions` keeps the edited captions and leaves out the edited images. `photos` is plain

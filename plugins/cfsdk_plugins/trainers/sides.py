@@ -1,6 +1,6 @@
 """The text tower's half of the side code: what each caption that says left or right should write."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from itertools import chain
 from random import Random
 
@@ -12,6 +12,7 @@ from cfsdk import Claim, CounterfactualSet, Located, Model, Related, Scores
 from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.models.dual_encoder import DualEncoder
 from cfsdk_plugins.models.side_code import LEAST_HEADS
+from cfsdk_plugins.trainers.anchors import Anchors
 from cfsdk_plugins.trainers.options import LoraOptions
 
 LEAST_IMAGES = 200  # With fewer, the other heads cannot learn to make up for the two that are taken.
@@ -19,6 +20,7 @@ _TEXT_CODE = 0.6  # Its length, beside an embedding of length 1.
 # The images' code is solved for. Left to the loss, it would drift into a memory of the training photos.
 _TEXT_WEIGHT, _IMAGE_WEIGHT = 20.0, 200.0
 _PAINTED = ("shirt", "car", "flower", "wall", "dog", "plate")
+_COLOURED = ("{a} {noun}", "the {noun} is {colour}", "a picture of {a} {noun}")
 _SIGNS = {"left": 1, "left of": 1, "right": -1, "right of": -1}
 
 
@@ -53,52 +55,67 @@ def unsuited_sets(sets: Sequence[CounterfactualSet]) -> str | None:
 
 
 class Sides:
-    """Writes the code into the model's pooling head, and knows where captions should then lie.
+    """Writes the code into the model's pooling head, and moves captions' anchors to where they should then lie.
 
     Attributes:
-        targets: The embedding that each caption of left or right should get.
-        guarded: Captions of colours with their untuned embeddings. Sets may say too little of colour to keep it safe.
+        painted: Captions of colours, which have anchors now too.
     """
 
-    def __init__(self, model: DualEncoder, sets: Sequence[CounterfactualSet], untuned: Mapping[str, Tensor]) -> None:
+    def __init__(
+        self, model: DualEncoder, sets: Sequence[CounterfactualSet], own: Sequence[CounterfactualSet], anchors: Anchors
+    ) -> None:
+        """Fit the code to some sets. `own` holds source photos with their own captions, which it must not disturb."""
         scenes = {member.image: member.scene for item in sets for member in item.members}
         said = {c.text: found for item in sets for c in item.captions if (found := leanings(c.claim))}
         names = sorted({e.name for s in scenes.values() for e in s.entities} | {n for f in said.values() for n, _ in f})
         phrases = [nouns.with_article(nouns.singular(name)) for name in names]
         named = (model.encode_texts(phrases) + model.encode_texts([f"a photo of {p}" for p in phrases])) / 2
-        texts = torch.stack(list(untuned.values())).to(named.device)
+        texts = list(dict.fromkeys(caption.text for item in (*sets, *own) for caption in item.captions))
+        # Sets may say too little of colour to keep it safe.
         painted = [nouns.with_article(f"{colour} {thing}") for thing in _PAINTED for colour in colours.NAMES]
-        self.guarded = dict(zip(painted, model.encode_texts(painted).cpu(), strict=True))
-        by_colour = torch.stack(list(self.guarded.values())).view(len(_PAINTED), len(colours.NAMES), -1).mean(0)
-        code = model.add_side_code(scenes, dict(zip(names, named, strict=True)), [texts, by_colour.to(named.device)])
-        self._basis = code.basis
-        # Twins differ in the code alone. Any other difference between them would only add noise.
+        by_colour = model.encode_texts(painted).view(len(_PAINTED), len(colours.NAMES), -1).mean(0)
+        painted += [
+            template.format(colour=colour, noun=nouns.singular(name), a=nouns.with_article(colour))
+            for name in names
+            for template, colour in zip(_COLOURED, Random(name).sample(colours.NAMES, len(_COLOURED)), strict=True)
+        ]
+        anchors.store(painted, model.encode_texts(painted))
+        groups = [anchors.read(texts, named), by_colour]
+        self._code = model.add_side_code(scenes, dict(zip(names, named, strict=True)), groups)
+        self.painted = painted
+        self._anchors, self._aimed = anchors, set[str]()
         pairs = [(pair.before.text, pair.after.text) for item in sets for m in item.members for pair in m.pairs]
-        twin = dict(pairs) | {after: before for before, after in pairs}
         self._pairs = [pair for pair in dict.fromkeys(pairs) if pair[0] in said]
-        self._others = [text for text in {**untuned, **self.guarded} if text not in said]
-        self.targets: dict[str, Tensor] = {}
-        for text, found in said.items():
-            other = twin.get(text, text)
-            rest = (untuned[text] + untuned[other if other in said else text]).to(named.device)
-            lean = normalize(torch.stack([sign * code.things[name] for name, sign in found]).sum(0), dim=0)
-            self.targets[text] = normalize(normalize(rest, dim=0) + _TEXT_CODE * code.basis @ lean, dim=0).cpu()
+        self._others = [text for text in dict.fromkeys([*texts, *painted]) if text not in said]
 
-    def lesson(self, size: int, rng: Random) -> list[str]:
-        """Draw so many pairs of captions of left and right, and as many others for the anchor to hold."""
-        pairs, others = (rng.sample(some, min(len(some), size)) for some in (self._pairs, self._others))
-        return [*chain.from_iterable(pairs), *others]
+    def aim(self, sets: Sequence[CounterfactualSet]) -> None:
+        """Give each caption that puts a known kind of thing left or right the embedding that it should get."""
+        basis, things = self._code.basis, self._code.things
+        for pair in (pair for item in sets for member in item.members for pair in member.pairs):
+            said = {c.text: leanings(c.claim) for c in (pair.before, pair.after) if c.text not in self._aimed}
+            said = {text: found for text, found in said.items() if found and all(name in things for name, _ in found)}
+            if said:
+                # Twins differ in the code alone. Any other difference between them would only add noise.
+                rest = normalize(self._anchors.read(list(said), basis).sum(0), dim=0)
+                leans = [torch.stack([sign * things[name] for name, sign in found]).sum(0) for found in said.values()]
+                self._anchors.store(list(said), normalize(rest + _TEXT_CODE * normalize(torch.stack(leans)) @ basis.T))
+                self._aimed.update(said)
 
-    def error(self, scores: Scores, targets: Mapping[bytes | str, Tensor]) -> Tensor:
+    def lesson(self, pairs: int, others: int, rng: Random) -> list[str]:
+        """Draw so many pairs of captions of left and right, and so many others for the anchor to hold."""
+        drawn = rng.sample(self._pairs, min(len(self._pairs), pairs))
+        return [*chain.from_iterable(drawn), *rng.sample(self._others, min(len(self._others), others))]
+
+    def error(self, scores: Scores) -> Tensor:
         """Return how far a step's captions of left and right, and its images' codes, are from where they belong."""
-        wanted = torch.stack([targets[image] for image in scores.images]).to(self._basis.device)
-        image = ((scores.image_features - wanted) @ self._basis).square().sum(-1).mean()
+        errors = scores.image_features - self._anchors.read(scores.images, scores.image_features)
+        image = (errors @ self._code.basis).square().sum(-1).mean()
         return self.text_error(scores.texts, scores.text_features) + _IMAGE_WEIGHT * image
 
     def text_error(self, texts: Sequence[str], features: Tensor) -> Tensor:
         """Return the first of those. Outside the code too they are held, or the loss would use that to memorise."""
-        rows = [row for row, text in enumerate(texts) if text in self.targets]
+        rows = [row for row, text in enumerate(texts) if text in self._aimed]
         if not rows:
             return features.new_zeros(())
-        errors = features[rows] - torch.stack([self.targets[texts[row]] for row in rows]).to(features.device)
-        return _TEXT_WEIGHT * (errors.square().sum(-1) + (errors @ self._basis).square().sum(-1)).mean()
+        errors = features[rows] - self._anchors.read([texts[row] for row in rows], features)
+        return _TEXT_WEIGHT * (errors.square().sum(-1) + (errors @ self._code.basis).square().sum(-1)).mean()

@@ -31,6 +31,8 @@ _IS = ("the {noun} is {value}", "{a} that is {value}", "the {noun} in the pictur
 class Attribute(Variator):
     """Recolours an entity, swaps the colours of two, or puts another type of thing in the place of one."""
 
+    light = True
+
     class Options(VariatorOptions):
         changes: tuple[Literal["colour", "binding", "type"], ...] = Field(("colour", "binding", "type"), min_length=1)
         """Which changes to make. `binding` swaps two entities' colours, so both captions have the same words."""

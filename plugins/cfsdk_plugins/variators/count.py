@@ -23,6 +23,8 @@ _TEMPLATES = (
 class Counting(Variator):
     """Adds one or two more of a kind, takes one away, or takes a view with another number."""
 
+    light = True
+
     class Options(VariatorOptions):
         most: int = Field(4, ge=2)
         """The highest number that a caption may give."""

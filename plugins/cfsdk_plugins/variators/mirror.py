@@ -16,6 +16,8 @@ from cfsdk_plugins.variators.wording import shuffled, sole, thing_for
 class Mirror(Variator):
     """Mirrors the photo. Its pairs of captions tell of different things, so give it many `rewordings`."""
 
+    light = True
+
     class Options(VariatorOptions):
         sides: int = Field(1, ge=0)
         """The most pairs that put one thing on a side of the picture. The others relate two things."""

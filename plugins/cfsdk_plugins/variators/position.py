@@ -21,6 +21,8 @@ from cfsdk_plugins.variators.wording import (
 class Position(Variator):
     """Swaps two entities, or mirrors the photo. Where no two will do, one entity changes sides."""
 
+    light = True
+
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         yield from _swaps(canvas, rng)
         if "mirror" in canvas.operations:

@@ -16,11 +16,20 @@ _BESIDE_ANOTHER = (
     ("there is {other} but there is no {noun}", "there is {other} and there is {a}"),
     ("there is no {noun}, but there is {other}", "there is {a}, and there is {other}"),
     ("an image that shows {other} and does not show {a}", "an image that shows {other} and also shows {a}"),
+    ("{other} and not {a}", "{other} and also {a}"),
+    ("a scene with {other} and no {noun} anywhere", "a scene with {other} and {a} somewhere"),
+    ("you can see {other}, yet no {noun}", "you can see {other}, plus {a}"),
+    ("no {noun} is shown, only {other}", "{a} is shown, along with {other}"),
+    ("{other} is present while {a} is not", "{other} is present and so is {a}"),
+    ("a shot that has no {noun} and has {other}", "a shot that has {a} and has {other}"),
+    ("{other} without any {noun} around", "{other} with {a} around"),
 )
 _ALONE = (
     ("there is no {noun} in the picture", "there is {a} in the picture"),
     ("a picture without {a}", "a picture with {a}"),
     ("the image does not show {a}", "the image does show {a}"),
+    ("a scene that has no {noun}", "a scene that has {a}"),
+    ("{a} is not present", "{a} is present"),
 )
 
 
@@ -57,6 +66,8 @@ def _removals(canvas: Canvas, rng: Random) -> Iterator[tuple[Entity, Scene]]:
 class Add(Variator):
     """Adds an entity. The first caption stays true of the new image."""
 
+    light = True
+
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         for entity, scene in _additions(canvas, rng):
             if others := companion(_shared(canvas.scene, scene), [entity.name], rng):
@@ -69,6 +80,8 @@ class Add(Variator):
 class Remove(Variator):
     """Removes an entity. The new caption is true of the first image too."""
 
+    light = True
+
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         for entity, scene in _removals(canvas, rng):
             if others := companion(_shared(canvas.scene, scene), [entity.name], rng):
@@ -80,15 +93,18 @@ class Remove(Variator):
 class Negation(Variator):
     """Adds or removes an entity, and captions the image that lacks it with a denial."""
 
+    light = True
+
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         streams = shuffled([_additions(canvas, rng), _removals(canvas, rng)], rng)
         for entity, scene in filter(None, chain.from_iterable(zip_longest(*streams))):
             adds = _lacks(canvas.scene, entity.name)
-            thing, others = Thing(name=entity.name), companion(_shared(canvas.scene, scene), [entity.name], rng)
-            fields = {"noun": noun(thing), "a": a(thing), "other": a(others[0]) if others else ""}
-            context = [Exists(thing=other) for other in others]
-            pairs = []
-            for denial, assertion in shuffled(_BESIDE_ANOTHER if others else _ALONE, rng):
+            thing, shared, pairs = Thing(name=entity.name), _shared(canvas.scene, scene), []
+            accompanied = companion(shared, [entity.name], rng)
+            for denial, assertion in shuffled((*_BESIDE_ANOTHER, *_ALONE[:2]) if accompanied else _ALONE, rng):
+                others = companion(shared, [entity.name], rng) if "{other}" in denial else []
+                fields = {"noun": noun(thing), "a": a(thing), "other": a(others[0]) if others else ""}
+                context = [Exists(thing=other) for other in others]
                 missing = Caption(text=denial.format(**fields), claim=Claim.of(*context, Absent(thing=thing)))
                 there = Caption(text=assertion.format(**fields), claim=Claim.of(*context, Exists(thing=thing)))
                 pairs.append(Pair(before=missing, after=there) if adds else Pair(before=there, after=missing))

@@ -11,6 +11,8 @@ from cfsdk_plugins.variators.wording import companion, showing, showing_template
 class Regenerate(Variator):
     """Puts another of the same kind in an entity's place, and rewords the caption. Both captions fit both images."""
 
+    light = True
+
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         choices = [(old, new) for old in canvas.targets("redraw") for new in canvas.stock]
         for old, new in shuffled(choices, rng):

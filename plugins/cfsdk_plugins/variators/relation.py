@@ -14,6 +14,8 @@ from cfsdk_plugins.variators.wording import CONVERSE, related, related_pairs, re
 class Relation(Variator):
     """Turns a row into a column or a column into a row. If the renderer can draw it, it also reverses an action."""
 
+    light = True
+
     class Options(VariatorOptions):
         symmetric: tuple[str, ...] = ()
         """Further relations that mean the same both ways round, and so are never reversed."""

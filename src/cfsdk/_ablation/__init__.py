@@ -9,6 +9,7 @@ from cfsdk._ablation.folder import AblationFolder
 from cfsdk._ablation.grid import Rows
 from cfsdk._ablation.results import Written, write_results
 from cfsdk._ablation.study import Runnable, Study
+from cfsdk._engine import ranks
 from cfsdk._errors import UserError
 from cfsdk._files import user_path
 from cfsdk._run import Run
@@ -43,6 +44,8 @@ def ablate(
         `page`, the path of the report; `scores`, the records of `table.csv`; and `failed`, the reasons by row. A run
             that fails raises nothing.
     """
+    if ranks.count() > 1:
+        raise UserError("an ablation runs in one process. Start it without `accelerate launch`.")
     study = Study(cls, vary or {}, rows, seeds, _listed(show), out, {"config": config, **arguments})
     if dry_run:
         return {"plan": {study.folder.run(name): planned.stages for name, planned in study.cells.items()}}

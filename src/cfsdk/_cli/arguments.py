@@ -1,5 +1,6 @@
 """The arguments that several commands take."""
 
+import re
 from pathlib import Path
 from typing import Annotated, Any
 
@@ -18,6 +19,12 @@ Settings = Annotated[
 ]
 DryRun = Annotated[bool, typer.Option("--dry-run", help="Check everything and show the plan, but do no work.")]
 AsJson = Annotated[bool, typer.Option("--json", help="Print JSON.")]
+
+
+def task_of(shard: str) -> tuple[int, int]:
+    if not (found := re.fullmatch(r"(\d{1,9})/(\d{1,9})", shard.strip())):
+        raise UserError(f"--shard {shard}: write I/N, as in --shard 0/4.")
+    return int(found[1]), int(found[2])
 
 
 def overrides_of(settings: list[str] | None) -> list[tuple[str, Any]]:

@@ -8,7 +8,8 @@ import typer
 import yaml
 
 from cfsdk._cli import tables
-from cfsdk._cli.arguments import AsJson, ConfigFile, Data, DryRun, Limit, Out, Preset, Settings, overrides_of
+from cfsdk._cli.arguments import AsJson, ConfigFile, Data, DryRun, Limit, Out, Preset, Settings, overrides_of, task_of
+from cfsdk._engine import ranks
 from cfsdk._engine.registry import Registry, describe
 from cfsdk._errors import UserError, suggestion
 from cfsdk._pipeline import Pipeline
@@ -59,6 +60,8 @@ def run(
         _show_plan(pipeline, None, train=True)
     else:
         done = pipeline.run()
+        if ranks.is_helper():
+            return
         _show_warnings(done)
         tables.print_changes(done.metrics)
         print(f"Report: {pipeline.out / 'report.html'}")
@@ -74,18 +77,33 @@ def generate(
     settings: Settings = None,
     dry_run: DryRun = False,
     until: Annotated[str | None, typer.Option(metavar="STAGE", help="parse, vary, render or filter.")] = None,
+    shard: Annotated[str | None, typer.Option(metavar="I/N", help="Be task I, from 0, of N that share a run.")] = None,
+    retry_dropped: Annotated[bool, typer.Option("--retry-dropped", help="Retry what passing faults dropped.")] = False,
 ) -> None:
     """Make sets, and stop once they are stored."""
     pipeline = _pipeline(config, preset, data, out, limit, settings)
     if dry_run:
         _show_plan(pipeline, until, train=False)
         return
-    done = pipeline.generate(until)
-    if (done.path / "sets").is_dir():
+    done = pipeline.generate(until, shard=None if shard is None else task_of(shard), retry_dropped=retry_dropped)
+    if ranks.is_helper():
+        return
+    if (done.path / "tasks").is_dir() and shard:
+        print(f"Task {shard} has ended. The last of the tasks finishes {done.path}.")
+    elif (done.path / "sets").is_dir():
         _show_warnings(done)
         print(f"Sets: {done.path / 'sets'}\nReport: {done.report()}")
     else:
         print(f'Stopped after "{until}". Repeat the command without --until to finish {done.path}.')
+
+
+@app.command()
+def fetch(
+    config: ConfigFile = None, preset: Preset = None, data: Data = None, limit: Limit = None, settings: Settings = None
+) -> None:
+    """Download the weights that a run needs, so that it can go on without a network."""
+    _pipeline(config, preset, data, None, limit, settings).fetch()
+    print("The weights are stored. Set HF_HUB_OFFLINE=1 where there is no network.")
 
 
 @app.command("eval")

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import httpx2
 
-from cfsdk._download.disk import megabytes, require_space
+from cfsdk._disk import megabytes, require_space
 from cfsdk._files import write_json
 from cfsdk._progress import Progress
 

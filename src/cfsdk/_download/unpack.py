@@ -13,7 +13,7 @@ from functools import partial
 from pathlib import Path, PurePosixPath
 from typing import IO, cast
 
-from cfsdk._download.disk import megabytes, require_space
+from cfsdk._disk import megabytes, require_space
 from cfsdk._errors import UserError
 from cfsdk._files import remove
 from cfsdk._progress import Progress

@@ -1,6 +1,5 @@
 """The files of a run folder, and the rules for writing them."""
 
-import hashlib
 import json
 import shutil
 from collections import Counter
@@ -17,7 +16,7 @@ from cfsdk._data.sample import Dropped
 from cfsdk._engine.config import ReportOptions, validate
 from cfsdk._engine.layers import read_config, without
 from cfsdk._errors import UserError
-from cfsdk._files import atomic_path, remove, write_json, write_jsonl, write_text
+from cfsdk._files import atomic_path, remove, remove_drafts, write_json, write_jsonl, write_text
 
 RUN_VERSION = 1
 _FORMAT = "cfsdk run"
@@ -28,6 +27,10 @@ _OUTPUTS = {
     "train": ("adapter", "training.jsonl"),
     "evaluate": ("metrics.json", "outcomes", "thumbnails.parquet"),
 }
+
+
+class Busy(UserError):
+    """Another process holds a run folder."""
 
 
 class RunFolder:
@@ -90,19 +93,30 @@ class RunFolder:
                 )
 
     @contextmanager
-    def claim(self, config: Mapping[str, Any]) -> Iterator[None]:
-        """Hold the folder for this process and this config."""
-        self.check(config)
+    def lock(self, name: str = "", patience: float = 0) -> Iterator[None]:
+        """Hold the folder, or the named part of its work, waiting so many seconds for another process to let go."""
         self.path.mkdir(parents=True, exist_ok=True)
-        lock = FileLock(self.path / ".lock", timeout=0)
+        lock = FileLock(self.path / f".lock{name and '-'}{name}", timeout=patience)
         try:
             lock.acquire()
         except Timeout:
-            raise UserError(
-                f"{self.path} is in use by another process. Wait for it, or choose another --out."
+            raise Busy(
+                f"{name and f'task {name} of '}{self.path} is in use by another process. Wait for it, or choose "
+                "another --out."
             ) from None
         try:
+            yield
+        finally:
+            lock.release()
+
+    @contextmanager
+    def claim(self, config: Mapping[str, Any], patience: float = 0) -> Iterator[None]:
+        """Hold the folder for this process and this config."""
+        self.check(config)
+        with self.lock(patience=patience):
             self.check(config)
+            for name in (name for outputs in _OUTPUTS.values() for name in outputs):
+                remove_drafts(self.path / name)
             write_json(self.path / "run.json", self.manifest)
             if not (self.path / "config.yaml").is_file():
                 self._store_config(config)
@@ -110,8 +124,6 @@ class RunFolder:
                 # The report is made from the folder alone, so the folder must hold its latest settings.
                 self._store_config({**self.config, "report": config.get("report")})
             yield
-        finally:
-            lock.release()
 
     def _store_config(self, config: Mapping[str, Any]) -> None:
         write_text(self.path / "config.yaml", yaml.safe_dump(dict(config), sort_keys=False, allow_unicode=True))
@@ -146,22 +158,15 @@ class RunFolder:
         manifest["steps"][step] = {"key": key, **facts, "files": sorted(files)}
         write_json(self.path / "run.json", manifest)
 
-    def store_sets(self, shards: Sequence[Path]) -> None:
+    def store_sets(self, shards: Mapping[int, Path]) -> None:
         """Copy finished shards in, so that the run stays whole without the cache."""
         with atomic_path(self.path / "sets") as draft:
             draft.mkdir()
-            for shard in shards:
-                shutil.copyfile(shard, draft / f"part-{shard.name}")
+            for number, file in shards.items():
+                shutil.copyfile(file, draft / f"part-{number:05d}.parquet")
 
     def store_drops(self, drops: Sequence[Dropped]) -> None:
         write_jsonl(self.path / "dropped.jsonl", ({"id": d.id, "stage": d.stage, "reason": d.reason} for d in drops))
-
-
-def content_digest(files: Sequence[Path]) -> str:
-    hashed = hashlib.sha256()
-    for file in files:
-        hashed.update(file.read_bytes())
-    return hashed.hexdigest()[:20]
 
 
 def count_drops(drops: Sequence[Dropped]) -> list[tuple[Dropped, int]]:

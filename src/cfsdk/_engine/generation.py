@@ -1,30 +1,29 @@
 """Running the stages that make sets, shard by shard, and resuming them."""
 
-from bisect import bisect_left
-from collections import Counter
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property, partial
-from itertools import accumulate, islice
-from pathlib import Path
+from itertools import islice
 from typing import Any
 
 from cfsdk._data.sample import Dropped, Sample
-from cfsdk._data.sets import CounterfactualSet
-from cfsdk._engine import steps
+from cfsdk._engine import crew
 from cfsdk._engine.config import Config
+from cfsdk._engine.crew import Crew, Order, total
+from cfsdk._engine.custody import holding
+from cfsdk._engine.dispatch import Blueprint, Dispatch
 from cfsdk._engine.fingerprint import digest, module_digest
-from cfsdk._engine.jobs import Work, do_all
-from cfsdk._engine.parquet import read_set_file, sets_table
 from cfsdk._engine.reading import Reading
-from cfsdk._engine.steps import Parsed, Plan, Report
-from cfsdk._engine.store import Stage, records_table
+from cfsdk._engine.stages import PARSE, RENDER, VARY, Stage, Survey, survey
+from cfsdk._engine.store import Shard, records_table
 from cfsdk._engine.workshop import Workshop
 from cfsdk._files import atomic_path
-from cfsdk._progress import Progress
-from cfsdk._roles.generation import Executor, Filter, Parser, Renderer, Variator
+from cfsdk._roles.generation import Executor, Filter
+from cfsdk._roles.learning import Adaptation
 from cfsdk._roles.plugin import Plugin
 
 SHARD_SIZE = 64
+# Sets of COCO photos take about twice this for each pixel that the config allows, as few sets are full or square.
+_LEAST_BYTES_PER_PIXEL = 0.04
 
 
 class Generation:
@@ -32,193 +31,165 @@ class Generation:
 
     def __init__(self, config: Config, workshop: Workshop, reading: Reading) -> None:
         self._config, self._workshop, self._context = config, workshop, workshop.context
-        self._reading = reading
-        self._parser: Parser = workshop.build(config.parser)
-        self._context.parser = self._parser
-        self._variators: list[Variator] = [workshop.build(choice) for choice in config.variators]
-        self._renderer: Renderer = workshop.build(config.renderer)
-        self._filters: list[Filter] = [workshop.build(choice) for choice in config.filters]
+        self._reading, self._crew = reading, Crew(config, workshop)
         self._executor: Executor = workshop.build(config.executor)
-        self.names = ["parse", "vary", "render", *(f"filter:{choice.name}" for choice in config.filters)]
+        self.names = self._crew.names
 
     def plugins(self, stages: int) -> list[Plugin]:
         """Return the plugins that the first so many stages use."""
-        first = [self._reading.source, self._parser, *self._variators, self._renderer, self._executor]
-        return [*first, *self._filters[: max(stages - 3, 0)]]
-
-    def _workers(self, stage: int) -> Sequence[Plugin]:
-        """Return the plugins whose work a stage is."""
-        workers: list[Sequence[Plugin]] = [[self._parser], self._variators, [self._renderer]]
-        return workers[stage] if stage < 3 else [self._filters[stage - 3]]
+        workers = (plugin for stage in range(max(stages, RENDER + 1)) for plugin in self._crew.workers(stage))
+        return [self._reading.source, self._executor, *workers]
 
     @property
     def records(self) -> list[Sample | Dropped]:
         return self._reading.records
 
-    @property
-    def shards(self) -> range:
-        return range(-(-len(self.records) // SHARD_SIZE))
-
     @cached_property
-    def _input_key(self) -> str:
-        def stamp(record: Sample | Dropped) -> Any:
-            stat = record.path.stat() if isinstance(record, Sample) and record.path and record.path.is_file() else None
-            return digest(record.model_dump_json(), stat and (stat.st_size, stat.st_mtime_ns))
+    def _stamps(self) -> list[str]:
+        def stamp(sample: Sample) -> str:
+            stat = sample.path.stat() if sample.path and sample.path.is_file() else None
+            return digest(self._reading.json(sample), stat and (stat.st_size, stat.st_mtime_ns))
 
-        return digest(module_digest(steps.__name__), SHARD_SIZE, [stamp(record) for record in self.records])
-
-    def stages(self, count: int | None = None) -> list[Stage]:
-        """Return the first so many stages, or all, with their keys."""
-        key, config = self._workshop.key, self._config
-        ingredients: list[Callable[[], Any]] = [
-            lambda: (key(self._parser), config.sets.heldout, config.seed),
-            lambda: (
-                key(self._renderer),
-                [key(v) for v in self._variators],
-                config.sets.model_dump(exclude={"samples"}),
-            ),
-            lambda: key(self._renderer),
-            *(partial(key, judge) for judge in self._filters),
-        ]
-        stages, chained = [], self._input_key
-        for name, ingredient in islice(zip(self.names, ingredients, strict=True), count):
-            chained = digest(chained, name, ingredient())
-            stages.append(Stage(name, chained, self._context.cache))
-        return stages
-
-    def is_stored(self, stage: Stage) -> bool:
-        return all(stage.has(shard) for shard in self.shards)
-
-    def drops(self, stages: list[Stage]) -> list[Dropped]:
-        unread = [record for record in self.records if isinstance(record, Dropped)]
-        return unread + [drop for stage in stages for shard in self.shards for drop in stage.drops(shard)]
-
-    def usage(self, stages: list[Stage]) -> dict[str, dict[str, int]]:
-        """Return what was used to make each stored stage, leaving out those that count nothing."""
-        return {stage.name: total for stage in stages if (total := _total(map(stage.usage, self.shards)))}
-
-    def estimate(self, stages: list[Stage]) -> dict[str, dict[str, int]]:
-        """Return the plugins' guesses of what the missing shards would use, in the shape of `usage`."""
-        guesses = {}
-        for index, stage in enumerate(stages):
-            samples = [sample for shard in self.shards if not stage.has(shard) for sample in self._samples(shard)]
-            times = self._config.sets.per_source if index else 1
-            if samples and (total := _total(plugin.estimate(samples) for plugin in self._workers(index))):
-                guesses[stage.name] = {what: times * amount for what, amount in total.items()}
-        return guesses
-
-    def run(self, stages: list[Stage]) -> Iterator[Stage]:
-        """Make the missing shards of each stage in turn, and yield each stage once it is stored."""
-        hook = self._workshop.registry.hook
-        for index, stage in enumerate(stages):
-            missing = [shard for shard in self.shards if not stage.has(shard)]
-            if missing:
-                jobs = self._jobs(stages[: index + 1])
-                total = sum(stages[index - 1].rows(s) if index else len(self._samples(s)) for s in missing)
-                total *= self._config.sets.per_source if stage.name == "vary" else 1
-                with self._context.progress.track(stage.name, total) as advance:
-                    table = records_table if index < 2 else sets_table
-                    concurrency = max(plugin.concurrency() for plugin in self._workers(index))
-                    process = partial(_process, stage, jobs, table, concurrency, advance)
-                    for shard in self._executor.execute(process, missing):
-                        hook.cfsdk_shard(stage=stage.name, shard=shard)
-                for plugin in self.plugins(len(stages)):
-                    plugin.unload()
-            else:
-                self._context.progress.note(f"{stage.name}: reused from the cache")
-            hook.cfsdk_stage(stage=stage.name, reused=not missing)
-            yield stage
+        shards = range(-(-len(self.records) // SHARD_SIZE))
+        return [digest([stamp(sample) for sample in self._samples(shard)]) for shard in shards]
 
     def _samples(self, shard: int) -> list[Sample]:
         return [r for r in self.records[shard * SHARD_SIZE : (shard + 1) * SHARD_SIZE] if isinstance(r, Sample)]
 
-    def _jobs(self, stages: list[Stage]) -> Callable[[int], Iterator[Work]]:
-        """Do the last stage's prepare step, and return the function that lists a shard's jobs."""
-        name, config = stages[-1].name, self._config
-        if name == "parse":
-            return lambda shard: (
-                (s.id, _quiet(steps.parse, s, self._parser, config.sets.heldout)) for s in self._samples(shard)
-            )
-        if name == "vary":
-            return partial(self._vary_jobs, stages[0], self._prepare_renderer(stages[0]))
-        if name == "render":
-            return partial(self._render_jobs, stages[1], self._prepare_renderer(stages[0]))
-        judge, source = self._filters[len(stages) - 4], stages[-2]
-        sets = (item for shard in self.shards for item in read_set_file(source.file(shard)))
-        prepared = _prepared(stages[-1].folder / "prepared", partial(judge.prepare, sets))
-        return lambda shard: (
-            (item.source_id, partial(steps.sift, item, name.partition(":")[2], judge, prepared))
-            for item in read_set_file(source.file(shard))
-        )
+    def stages(self, count: int | None = None) -> list[Stage]:
+        """Return the first so many stages, or all, with their keys."""
+        key, config, own = self._workshop.key, self._config, self._crew
+        ingredients: list[Callable[[], Any]] = [
+            lambda: (key(own.parser), config.sets.heldout),
+            lambda: (key(own.renderer), list(map(key, own.variators)), config.sets.model_dump(exclude={"samples"})),
+            lambda: key(own.renderer),
+            *(partial(key, judge) for judge in own.filters),
+        ]
+        stages, common = [], (module_digest(crew.__name__), config.seed)
+        chained = digest(self._stamps, self._unread)
+        for index, (name, ingredient) in enumerate(islice(zip(self.names, ingredients, strict=True), count)):
+            recipe = digest(common, name, ingredient())
+            chained, folder = digest(chained, recipe), self._context.cache / "stages" / f"{name.split(':')[0]}-{recipe}"
+            if index in (VARY, RENDER):
+                stages.append(Stage(name, chained, folder, PARSE, digest(common, key(own.renderer))))
+            elif index > RENDER and type(own.filters[index - RENDER - 1]).prepare is not Filter.prepare:
+                stages.append(Stage(name, chained, folder, index - 1, recipe))
+            else:
+                stages.append(Stage(name, chained, folder))
+        return stages
 
-    def _prepare_renderer(self, parsed: Stage) -> Path:
-        """Prepare each split apart, so that nothing from a held-out photo can reach a training set."""
-        folder = Stage("prepare", digest(parsed.key, self._workshop.key(self._renderer)), self._context.cache).folder
+    def survey(self, stages: Sequence[Stage]) -> list[Survey]:
+        return survey(stages, self._stamps)
 
-        def photos(split: str) -> Iterator[Any]:
-            with self._context.progress.track(f"prepare {split}", len(self.shards)) as advance:
-                for shard in self.shards:
-                    yield from ((p.sample, p.scene) for p in parsed.records(shard, Parsed) if p.split == split)
-                    advance(1)
+    @property
+    def _unread(self) -> list[Dropped]:
+        return [record for record in self.records if isinstance(record, Dropped)]
 
-        for split in ("train", "heldout"):
-            _prepared(folder / split, partial(self._renderer.prepare, photos(split)))
-        return folder
+    def drops(self, stages: list[Stage]) -> list[Dropped]:
+        shards = (shard for found in self.survey(stages) for shard in found.stored.values())
+        return self._unread + [drop for shard in shards for drop in shard.drops]
 
-    def _vary_jobs(self, parsed: Stage, prepared: Path, shard: int) -> Iterator[Work]:
-        options = self._config.sets
-        for source in parsed.records(shard, Parsed):
-            for set_id in (f"{source.source_id}-{number}" for number in range(options.per_source)):
-                task = source.task(f"{self._config.seed}/vary", set_id, prepared)
-                yield (
-                    source.source_id,
-                    _quiet(steps.plan, set_id, source, task, self._renderer, self._variators, options),
-                )
+    def usage(self, stages: list[Stage]) -> dict[str, dict[str, int]]:
+        """Return what was used to make each stored stage, leaving out those that count nothing."""
+        totals = (total(shard.usage for shard in found.stored.values()) for found in self.survey(stages))
+        return {stage.name: used for stage, used in zip(stages, totals, strict=True) if used}
 
-    def _render_jobs(self, varied: Stage, prepared: Path, shard: int) -> Iterator[Work]:
-        for plan in varied.records(shard, Plan):
-            task = plan.source.task(f"{self._config.seed}/render", plan.set_id, prepared)
-            yield plan.source.source_id, partial(steps.render, plan, task, self._renderer)
+    def _waiting(self, found: Survey) -> list[Sample]:
+        return [s for shard, content in enumerate(found.contents) if not content for s in self._samples(shard)]
+
+    def estimate(self, stages: list[Stage]) -> dict[str, dict[str, int]]:
+        """Return the plugins' guesses of what the missing shards would use, in the shape of `usage`."""
+        guesses = {}
+        for index, (stage, found) in enumerate(zip(stages, self.survey(stages), strict=True)):
+            samples, times = self._waiting(found), self._config.sets.per_source if index else 1
+            if samples and (used := total(plugin.estimate(samples) for plugin in self._crew.workers(index))):
+                guesses[stage.name] = {what: times * amount for what, amount in used.items()}
+        return guesses
+
+    def least_space(self, count: int) -> tuple[int, int]:
+        """Guess low how many bytes the first so many stages add to the cache, and how many to the run folder."""
+        stages = self.stages(count)
+        options, side = self._config.sets, _least_side(self._crew.renderer)
+        each = int(options.per_source * options.size * side**2 * _LEAST_BYTES_PER_PIXEL)
+        missing = sum(len(self._waiting(found)) for found in self.survey(stages)[RENDER:])
+        return each * missing, each * len(self.records) if len(stages) == len(self.names) else 0
+
+    def run(
+        self, stages: list[Stage], adaptation: Adaptation | None, share: slice = slice(None), retry: bool = False
+    ) -> Iterator[Survey]:
+        """Make the missing shards of each stage in turn, and yield how far each stage then is.
+
+        Args:
+            stages: The stages to make.
+            adaptation: What the run's model has been told to expect.
+            share: The shards to make. With only some, the work ends at a filter that must first see all sets.
+            retry: Whether to make again the shards that a passing fault has cost a record.
+        """
+        blueprint = Blueprint(self._config, adaptation=adaptation, **self._workshop.settings)
+        everything = range(len(self._stamps))
+        try:
+            for index, stage in enumerate(stages):
+                so_far = stages[: index + 1]
+                if stage.basis is not None:
+                    if not self.survey(so_far)[stage.basis].whole:
+                        if stage.basis != PARSE:
+                            return
+                        # No task can draw before every photo is parsed, so it helps the others with theirs.
+                        self._make(stages[:1], [*everything[share.start :], *everything], blueprint, False)
+                    self._prepare(so_far)
+                if not (made := self._make(so_far, everything[share], blueprint, retry)):
+                    self._context.progress.note(f"{stage.name}: reused from the cache")
+                self._workshop.registry.hook.cfsdk_stage(stage=stage.name, reused=not made)
+                yield self.survey(so_far)[-1]
+        finally:
+            self._executor.unload()
+
+    def _prepare(self, stages: list[Stage]) -> None:
+        found, basis = self.survey(stages), stages[-1].basis
+        folder = found[-1].prepared
+        assert folder and basis is not None
+        with holding(folder):
+            if not folder.is_dir():
+                with atomic_path(folder) as draft:
+                    draft.mkdir()
+                    self._crew.prepare(len(stages) - 1, list(found[basis].stored.values()), draft)
+
+    def _make(self, stages: list[Stage], shards: Sequence[int], blueprint: Blueprint, retry: bool) -> bool:
+        """Make those of some shards of the last stage that are missing, and say whether there were any."""
+        index, name = len(stages) - 1, stages[-1].name
+        *earlier, found = self.survey(stages)
+        assert found.prepared
+        orders = {}
+        for number in dict.fromkeys(shards):
+            if (wanted := found.shards[number]) and not wanted.is_done(retry):
+                given = earlier[-1].shards[number] if earlier else self._source_shard(number)
+                assert given
+                orders[number] = Order(index, given, wanted, found.prepared, retry)
+        if not orders:
+            return False
+        found.prepared.mkdir(parents=True, exist_ok=True)
+        times = self._config.sets.per_source if index == VARY else 1
+        jobs = {number: times * order.given.rows for number, order in orders.items()}
+        with self._context.progress.track(name, sum(jobs.values())) as advance:
+            process = Dispatch(orders, self._crew, blueprint, advance)
+            for number in self._executor.execute(process, list(orders), self._crew.needs(index)):
+                process.finished(number, jobs[number])
+                self._workshop.registry.hook.cfsdk_shard(stage=name, shard=number)
+        for plugin in self.plugins(len(stages)):
+            if plugin is not self._executor:
+                plugin.unload()
+        return True
+
+    def _source_shard(self, number: int) -> Shard:
+        """Store a shard's samples, so that no worker has to read the whole source."""
+        shard = Shard(self._context.cache / "stages" / "read" / f"{self._stamps[number]}.parquet")
+        if not shard.is_done():
+            shard.write(records_table(map(self._reading.json, self._samples(number))))
+        return shard
 
 
-def first_samples(sets: list[CounterfactualSet], wanted: int, progress: Progress) -> list[CounterfactualSet]:
-    """Return the first sets that together hold so many members, or all of them with a warning."""
-    totals = list(accumulate(len(item.members) for item in sets))
-    if totals[-1] < wanted:
-        progress.note(
-            f"warning: the training sets hold {totals[-1]:,} samples, and sets.samples is {wanted:,}. Raise "
-            "data.limit, sets.size or sets.per_source in a new run."
-        )
-    return sets[: bisect_left(totals, wanted) + 1]
-
-
-def _quiet(step: Callable[..., Any], *arguments: Any) -> Callable[[Report], Any]:
-    """Make a job of a step that has no members to drop."""
-    return lambda _: step(*arguments)
-
-
-def _prepared(folder: Path, fill: Callable[[Path], None]) -> Path:
-    if not folder.is_dir():
-        with atomic_path(folder) as draft:
-            draft.mkdir()
-            fill(draft)
-    return folder
-
-
-def _process(
-    stage: Stage,
-    jobs: Callable[[int], Iterator[Work]],
-    table: Callable[..., Any],
-    concurrency: int,
-    advance: Callable[[int], None],
-    shard: int,
-) -> None:
-    """Process one shard of a stage: the one repeatable operation that executors schedule."""
-    finished = do_all(stage.name, jobs(shard), concurrency, advance)
-    results = [done.result for done in finished if done.result is not None]
-    drops = [Dropped(id=d.source_id, stage=stage.name, reason=reason) for d in finished for reason in d.job.reasons]
-    stage.write(shard, table(results), drops, _total(done.job.usage for done in finished))
-
-
-def _total(counts: Iterable[Mapping[str, int]]) -> dict[str, int]:
-    return dict(sum(map(Counter, counts), Counter[str]()))
+def _least_side(renderer: Plugin) -> int:
+    if parts := [part for part in renderer.parts() if part.role == "renderer"]:
+        return min(map(_least_side, parts))
+    size = getattr(renderer.options, "size", None)
+    return size if isinstance(size, int) else 224

@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -64,7 +65,7 @@ def _to_row(item: CounterfactualSet) -> dict[str, Any]:
     }
 
 
-def _from_row(row: dict[str, Any]) -> CounterfactualSet:
+def from_row(row: dict[str, Any]) -> CounterfactualSet:
     claims = map(Claim.model_validate_json, row["claims"])
     captions = tuple(Caption(text=text, claim=claim) for text, claim in zip(row["captions"], claims, strict=True))
     credits = {source["id"]: Credit(**source) for source in row["sources"]}
@@ -78,25 +79,40 @@ def _from_row(row: dict[str, Any]) -> CounterfactualSet:
     return CounterfactualSet(row["set_id"], row["source_id"], row["split"], tuple(members), captions, labels, extras)
 
 
-def read_set_file(file: Path) -> list[CounterfactualSet]:
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """Turn a fault in reading a file into a message."""
     try:
-        table = pq.read_table(file)
+        yield
     except (OSError, pa.ArrowException) as error:
         raise UserError(f"{file} is damaged ({error}). Delete it and repeat the command that made it.") from None
-    version = (table.schema.metadata or {}).get(b"cfsdk.version")
+
+
+def open_set_file(file: Path) -> pq.ParquetFile:
+    with reading(file):
+        stored = pq.ParquetFile(file)
+    version = (stored.schema_arrow.metadata or {}).get(b"cfsdk.version")
     if version is None:
         raise UserError(f"{file} was not written by cfsdk. Point to a run folder or to its sets/ folder.")
     if int(version) > SETS_VERSION:
         raise UserError(f"{file} has format {int(version)}, and this cfsdk reads up to {SETS_VERSION}. Upgrade cfsdk.")
-    return [_from_row(row) for row in table.to_pylist()]
+    return stored
 
 
-def read_sets(path: str | Path, split: Split | None = None) -> Iterator[CounterfactualSet]:
-    """Yield the sets of a run folder, a `sets/` folder or one Parquet file, holding one shard in memory."""
-    path = Path(path)
+def read_set_file(file: Path) -> list[CounterfactualSet]:
+    with open_set_file(file) as stored, reading(file):
+        return [from_row(row) for row in stored.read(use_threads=False).to_pylist()]
+
+
+def set_files(path: Path) -> list[Path]:
     folder = path / "sets" if (path / "sets").is_dir() else path
     files = [path] if path.is_file() else sorted(folder.glob("[!.]*.parquet"))
     if not files:
         raise UserError(f"{path} holds no sets. Make some with `cfsdk generate`, and point to its --out folder.")
-    for file in files:
+    return files
+
+
+def read_sets(path: str | Path, split: Split | None = None) -> Iterator[CounterfactualSet]:
+    """Yield the sets of a run folder, a `sets/` folder or one Parquet file, holding one shard in memory."""
+    for file in set_files(Path(path)):
         yield from (item for item in read_set_file(file) if split in (None, item.split))

@@ -1,11 +1,13 @@
 """A run's source records, less the training photos that its evaluators score."""
 
-from collections import Counter
-from collections.abc import Mapping
+import zlib
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 from itertools import islice
+from typing import Any
 
 from cfsdk._data.sample import Dropped, Sample
+from cfsdk._data.scene import Scene
 from cfsdk._data.sets import Split
 from cfsdk._engine.config import Config
 from cfsdk._engine.overlap import Trace, shared, traces_of
@@ -16,8 +18,21 @@ from cfsdk._roles.evaluating import Evaluator
 from cfsdk._roles.generation import Source
 
 
+class _Unpacking(Sequence[Sample]):
+    def __init__(self, packed: list[bytes]) -> None:
+        self._packed = packed
+
+    def __len__(self) -> int:
+        return len(self._packed)
+
+    def __getitem__(self, index: Any) -> Any:
+        if isinstance(index, slice):
+            return _Unpacking(self._packed[index])
+        return Sample.model_validate_json(zlib.decompress(self._packed[index]))
+
+
 class Reading:
-    """Reads the source once, when it is first needed.
+    """Reads the source once, when it is first needed. Annotations are kept compressed, at a tenth of their size.
 
     Attributes:
         source: The source.
@@ -27,25 +42,40 @@ class Reading:
         self.source: Source = workshop.build(config.data)
         self._share, self._workshop, self._evaluators = config.sets.heldout, workshop, evaluators
         self._needed = config.sets.sources_needed
+        self._packed: dict[str, bytes] = {}
         workshop.context.samples = self.samples
 
     @cached_property
     def _read(self) -> list[Sample | Dropped]:
-        records = list(islice(self.source.read(), self.source.options.limit or self._needed))
-        ids = Counter(record.id for record in records if isinstance(record, Sample))
-        if repeated := [id for id, count in ids.items() if count > 1]:
-            raise UserError(f'data: the image id "{repeated[0]}" is used more than once. Give each image its own id.')
+        records, bare = [], Scene()
+        self._packed.clear()
+        for record in islice(self.source.read(), self.source.options.limit or self._needed):
+            if isinstance(record, Sample):
+                if record.id in self._packed:
+                    raise UserError(
+                        f'data: the image id "{record.id}" is used more than once. Give each image its own id.'
+                    )
+                self._packed[record.id] = zlib.compress(record.model_dump_json().encode(), 1)
+                record = record.model_copy(update={"scene": bare})
+            records.append(record)
         if not records:
             raise UserError("data: the source holds no images.")
         return records
 
-    def samples(self, split: Split | None = None) -> list[Sample]:
+    def samples(self, split: Split | None = None) -> Sequence[Sample]:
         """Return what the source gave, up to the limit, or the part of it in one split."""
+        return _Unpacking([self._packed[sample.id] for sample in self._bare(split)])
+
+    def json(self, sample: Sample) -> str:
+        """Return one of `records` whole, with its annotations."""
+        return zlib.decompress(self._packed[sample.id]).decode()
+
+    def _bare(self, split: Split | None) -> list[Sample]:
         return [r for r in self._read if isinstance(r, Sample) and split in (None, split_of(r, self._share))]
 
     @cached_property
     def _training(self) -> list[Trace]:
-        return traces_of({s.id: s.path for s in self.samples("train") if s.path}, self._workshop.context)
+        return traces_of({s.id: s.path for s in self._bare("train") if s.path}, self._workshop.context)
 
     @cached_property
     def overlaps(self) -> dict[str, dict[str, str]]:
@@ -59,7 +89,7 @@ class Reading:
     @cached_property
     def _left_out(self) -> dict[str, str]:
         reasons = {id: f"scored by {name}: {why}" for name, ids in self.overlaps.items() for id, why in ids.items()}
-        if reasons and len(reasons) == len(self.samples("train")):
+        if reasons and len(reasons) == len(self._bare("train")):
             raise UserError(
                 f"data: every training photo is also in a benchmark ({next(iter(reasons.values()))}). Train on "
                 "another split, or point the evaluator to another."
@@ -72,6 +102,6 @@ class Reading:
 
     @cached_property
     def records(self) -> list[Sample | Dropped]:
-        """A sample, or the reason why there is none, for each source image."""
+        """A sample without its annotations, or the reason why there is none, for each source image."""
         reasons = self._left_out
         return [Dropped(id=r.id, reason=reasons[r.id], stage="overlap") if r.id in reasons else r for r in self._read]

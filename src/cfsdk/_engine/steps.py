@@ -90,8 +90,15 @@ def render(planned: Plan, task: Task, renderer: Renderer, report: Report) -> Cou
 def _encode(image: Image.Image) -> bytes:
     """Encode every member alike, so that compression cannot give the unedited one away."""
     file = io.BytesIO()
-    Image.frombytes("RGB", image.size, image.convert("RGB").tobytes()).save(file, "JPEG", quality=92, subsampling=0)
+    bare = image.convert("RGB")  # Always a copy, whose comment or profile can be dropped.
+    bare.info = {}
+    bare.save(file, "JPEG", quality=92, subsampling=0)
     return file.getvalue()
+
+
+def _rounded(score: float | None) -> float | None:
+    """Cut off the digits that depend on a model's threads and batches, so that any number of workers agree."""
+    return score and round(score, 3)
 
 
 def sift(item: CounterfactualSet, name: str, judge: Filter, prepared: Path, report: Report) -> CounterfactualSet:
@@ -105,7 +112,7 @@ def sift(item: CounterfactualSet, name: str, judge: Filter, prepared: Path, repo
             raise Skip(f"{verdict.reason or 'rejected:'} (the unedited member of set {item.set_id}, so the whole set)")
         else:
             report(f"{verdict.reason or 'rejected:'} (the {member.edit.kind} member of set {item.set_id})")
-    scores = {**item.extras.get("scores", {}), name: [verdict.score for verdict in verdicts]}
+    scores = {**item.extras.get("scores", {}), name: [_rounded(verdict.score) for verdict in verdicts]}
     scores = {key: [values[index] for index in kept] for key, values in scores.items()}
     unchecked = [place for place, index in enumerate(kept) if index in item.unchecked and not verdicts[index].checked]
     return replace(item.keep(kept), extras={**item.extras, "scores": scores, "unchecked": unchecked})

@@ -17,7 +17,11 @@ from cfsdk._roles.plugin import Context, Plugin
 
 
 class Workshop:
-    """Builds plugins from choices, and gives them all one context."""
+    """Builds plugins from choices, and gives them all one context.
+
+    Attributes:
+        settings: What another process needs to set up the same one.
+    """
 
     def __init__(
         self,
@@ -31,6 +35,12 @@ class Workshop:
         folder = user_path(cache or os.environ.get("CFSDK_CACHE") or default).resolve()
         self.registry = registry
         self.context = Context(seed, folder, Progress(progress), self.create, device)
+        self.settings: dict[str, Any] = {
+            "records": registry.records,
+            "cache": folder,
+            "device": device,
+            "progress": progress,
+        }
         self._built: dict[int, tuple[Plugin, str, Any]] = {}
 
     def create(self, role: str, given: Any) -> Any:

@@ -6,7 +6,7 @@ parser: {name: rules, min_area: 0.015, agreement: 0}
 variators:
   - {name: mirror, share: 0, reserve: 1, rewordings: 4}
   - {name: count, share: 3, rewordings: 1}
-  - {name: negation, share: 2}
+  - {name: negation, share: 2, rewordings: 5}
   - {name: attribute, share: 2}
   - position
   - relation
@@ -24,8 +24,10 @@ trainer:
   alpha: 96
   epochs: 9
   batch_size: 24
-  learning_rate: 0.0005
-  anchor: 20
+  optimizer: muon
+  learning_rate: 0.001
+  anchor: 100
+  score_anchor: 0.5
   replay: 1
   sides: auto
 evaluators: [heldout]

@@ -167,5 +167,13 @@ class Executor(Plugin, ABC):
     role = "executor"
 
     @abstractmethod
-    def execute(self, process: Callable[[int], None], shards: Sequence[int]) -> Iterator[int]:
-        """Call `process` for each shard, in any order, and yield each one's number when it is done."""
+    def execute(self, process: Callable[[int], None], shards: Sequence[int], needs: str) -> Iterator[int]:
+        """Call `process` for each shard, and yield each one's number when it is done. `unload` follows the last stage.
+
+        Args:
+            process: Makes a shard in the cache. It may be sent, with cloudpickle, to any process that sees the same
+                files, and be called again for a shard whose worker died.
+            shards: The shards' numbers, in the best order to start them.
+            needs: What the stage spends its time on: "cpu" if its plugins are all `light`, "network" if it overlaps
+                its own requests and should have one worker, and otherwise "device".
+        """

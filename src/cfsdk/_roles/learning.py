@@ -56,7 +56,7 @@ class Model(Plugin, ABC):
 
     Attributes:
         abilities: What it can do besides scoring. "embeddings" means that an image's or a text's features are one or
-            more unit vectors, which mean something by themselves.
+            more unit vectors, which mean something by themselves, and that training scores are their `compare`.
     """
 
     role = "model"
@@ -154,9 +154,15 @@ class Loss(Plugin, ABC):
 
 
 class Trainer(Plugin, ABC):
-    """Fits an adapter."""
+    """Fits an adapter.
+
+    Attributes:
+        distributed: Whether it can share its work. Under `accelerate launch`, `train` is then called in every process,
+            with `torch.distributed` set up. Only the first process's figures and adapter are kept.
+    """
 
     role = "trainer"
+    distributed: ClassVar[bool] = False
 
     def adaptation(self) -> Adaptation | None:
         """Say where LoRA will go, if anywhere."""
@@ -168,5 +174,6 @@ class Trainer(Plugin, ABC):
     ) -> Iterable[dict[str, float]]:
         """Train the model in place, yielding each step's "loss" and other figures.
 
-        Keep what is needed to resume in the folder `checkpoints`. After resuming, yield the earlier steps first.
+        `sets` are read from disk on demand, and may not fit in memory together. Keep what is needed to resume in the
+        folder `checkpoints`. After resuming, yield the earlier steps first.
         """

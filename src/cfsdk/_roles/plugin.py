@@ -69,7 +69,7 @@ class Context:
         device: str | None = None,
     ) -> None:
         self.seed, self.cache, self.progress, self.create, self._device = seed, cache, progress, create, device
-        self.samples: Callable[..., list[Sample]] = lambda split=None: []
+        self.samples: Callable[..., Sequence[Sample]] = lambda split=None: []
 
     @property
     def job(self) -> Job:
@@ -90,6 +90,7 @@ class Plugin:
     Attributes:
         Options: The options model. Subclass the role's own.
         needs_model: Whether it uses `context.model`, whose weights are then fetched before the work starts.
+        light: Whether it loads no weights and keeps nothing between records, so that each core may run a copy.
         options: This instance's options.
         context: Set by the pipeline before it calls anything.
     """
@@ -97,11 +98,17 @@ class Plugin:
     role: ClassVar[str]
     Options: ClassVar[type[BaseModel]] = Options
     needs_model: ClassVar[bool] = False
+    light: ClassVar[bool] = False
     options: Any
     context: Context
 
     def __init__(self, options: BaseModel | None = None, /, **values: Any) -> None:
         self.options = self.Options(**values) if options is None else options
+
+    def __getstate__(self) -> dict[str, Any]:
+        """Leave out the context and cached properties. A worker process makes its own."""
+        made = {name for name in vars(self) if isinstance(getattr(type(self), name, None), cached_property)}
+        return {name: value for name, value in vars(self).items() if name != "context" and name not in made}
 
     def parts(self) -> "list[Plugin]":
         """Return the plugins that this one is made of. They are checked with it, and enter its cache key."""

@@ -9,6 +9,8 @@ from safetensors.torch import load_file
 import cfsdk
 from cfsdk import LossValue, UserError
 from cfsdk_plugins.losses.softmax import MultiChoice
+from cfsdk_plugins.trainers import material
+from cfsdk_plugins.trainers.muon import Muon
 
 
 def history(out):
@@ -43,7 +45,8 @@ def test_clip_starts_from_the_bias_that_suits_its_first_batch(small, clip):
     assert history("run")[0]["loss"] < 1e-6
 
 
-def test_a_killed_training_resumes_to_the_same_adapter(small):
+@pytest.mark.parametrize("optimizer", ["adamw", "muon"])
+def test_a_killed_training_resumes_to_the_same_adapter(small, optimizer):
     class Killer:
         @cfsdk.hookimpl
         def cfsdk_step(self, step):
@@ -57,7 +60,7 @@ def test_a_killed_training_resumes_to_the_same_adapter(small):
             self._calls += 1
             return super().compute(batch)
 
-    settings = {"trainer": {"steps": 8, "checkpoint_every": 3, "batch_size": 3, "anchor": 1}}
+    settings = {"trainer": {"steps": 8, "checkpoint_every": 3, "batch_size": 3, "anchor": 1, "optimizer": optimizer}}
     small("whole", **settings).train()
     with pytest.raises(KeyboardInterrupt):
         small("killed", plugins=[Killer()], loss=Counted(), **settings).train()
@@ -95,6 +98,29 @@ def test_a_stronger_anchor_leaves_less_drift(small):
         small(str(weight), trainer={"steps": 15, "learning_rate": 0.02, "anchor": weight}).train()
         drift[weight] = history(str(weight))[-1]["anchor"] / weight
     assert drift[100] < drift[0.01] / 10
+
+
+def test_muon_steps_as_far_in_a_faint_direction_as_in_a_strong_one():
+    matrix, bias = torch.zeros(2, 25, requires_grad=True), torch.zeros(1, requires_grad=True)
+    matrix.grad, bias.grad = torch.eye(2, 25) * torch.tensor([[100.0], [-2.0]]), torch.tensor([7.0])
+    Muon([matrix, bias], lr=0.1, weight_decay=0).step()
+    torch.testing.assert_close(matrix.data, torch.eye(2, 25) * torch.tensor([[-0.1], [0.1]]), atol=1e-3, rtol=0)
+    assert bias.item() == pytest.approx(-0.1)
+
+
+def test_the_score_anchor_is_the_mean_squared_change_of_the_replayed_logits(coco, siglip):
+    pipeline = on_photos(coco, siglip, steps=2, warmup=0, learning_rate=0.02, anchor=0, score_anchor=3)
+    sets = list(pipeline.generate().sets("train"))
+    photos = material.photos([s for s in pipeline._reading.samples() if s.id in {i.source_id for i in sets}], 5)
+    images = list({member.image for item in (*sets, *photos) for member in item.members})
+    texts, model = list({caption.text for item in photos for caption in item.captions}), pipeline._model
+    pipeline._workshop.context.model = model
+    untuned, before = model.encode_images(images, True), model.encode_texts(texts)
+    steps = iter(pipeline._trainer.train(model, sets, pipeline._loss, Path("checkpoints")))
+    assert next(steps)["score_anchor"] == pytest.approx(0, abs=1e-6)
+    expected = (model.scale * untuned @ (model.encode_texts(texts) - before).T).square().mean().item()
+    # The step scores twice, and only the replay holds such captions.
+    assert next(steps)["score_anchor"] == pytest.approx(3 * expected / 2, rel=1e-3)
 
 
 def test_bf16_trains_close_to_fp32(small):
@@ -147,7 +173,8 @@ def test_replay_adds_its_term_and_a_changed_caption_trains_again(coco, siglip):
     on_photos(coco, siglip).train()
     (step,) = history("run")
     assert step["replay"] > 0
-    assert step["loss"] == pytest.approx(sum(step[name] for name in ("text", "image", "across", "replay", "anchor")))
+    terms = ("text", "image", "across", "replay", "anchor", "score_anchor")
+    assert step["loss"] == pytest.approx(sum(step[name] for name in terms))
     file = coco / "annotations/captions_train2017.json"
     file.write_text(file.read_text().replace(" and ", " with "))
     on_photos(coco, siglip).train()

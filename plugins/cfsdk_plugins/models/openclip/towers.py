@@ -4,12 +4,13 @@ There are too many architectures to restate their forward passes. A tower is cut
 its last frozen block is recorded once, and afterwards the frozen blocks just hand that on.
 """
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from typing import Any
 
 from torch import Tensor, nn
-from torch.nn.functional import normalize
+from torch.nn.functional import normalize, pad
 
 from cfsdk import UserError
 from cfsdk_plugins.models.adaptable import Layers, top
@@ -29,12 +30,15 @@ class Tower:
         blocks: Its transformer layers in order, or the stages that end a convolutional trunk.
         layers: For each layer that can adapt, the names of its matrices.
         head: The names of the matrices that follow the blocks.
+        causal: The transformer that holds the blocks, if it is causal and is read at the highest token id. Then the
+            padding after that token changes nothing, and is cut off.
     """
 
     encode: Callable[[Tensor], Tensor]
     blocks: list[nn.Module]
     layers: list[list[str]]
     head: list[str]
+    causal: nn.Module | None = None
 
     def matrices(self, layers: Layers) -> list[str]:
         """Return the weights to adapt: the head's and those of so many top layers, or none."""
@@ -45,17 +49,35 @@ class Tower:
         return len(self.blocks) - len(top(layers, len(self.layers)))
 
     def __call__(self, inputs: Tensor) -> Tensor:
-        return normalize(self.encode(inputs).float(), dim=-1)
+        with self._trimming(inputs):
+            return normalize(self.encode(inputs).float(), dim=-1)
+
+    def _length(self, ids: Tensor) -> int:
+        return int(ids.argmax(dim=1).max()) + 1
+
+    @contextmanager
+    def _trimming(self, inputs: Tensor) -> Iterator[None]:
+        if self.causal is None:
+            yield
+            return
+        n = self._length(inputs)
+
+        def trim(_: nn.Module, arguments: Any, named: Any) -> Any:
+            return (arguments[0][:, :n],), {**named, "attn_mask": named["attn_mask"][..., :n, :n]}
+
+        with self.causal.register_forward_pre_hook(trim, with_kwargs=True):
+            yield
 
     def record(self, inputs: Tensor, cut: int) -> Tensor:
         """Return the output of the first `cut` blocks."""
         outputs: list[Tensor] = []
         with self.blocks[cut - 1].register_forward_hook(lambda _, __, output: outputs.append(output.clone())):
-            self.encode(inputs)
-        return outputs[0]
+            self(inputs)
+        return pad(outputs[0], (0, 0, 0, inputs.shape[1] - outputs[0].shape[1])) if self.causal else outputs[0]
 
     def resume(self, inputs: Tensor, cut: int, states: Tensor) -> Tensor:
         """Finish from what was recorded. The inputs count only where a text's token ids say which token is read."""
+        states = states[:, : self._length(inputs)] if self.causal else states
         for block in self.blocks[:cut]:
             vars(block)["forward"] = lambda *_, **__: states
         try:
@@ -78,7 +100,10 @@ def towers_of(model: Any, name: str) -> tuple[Tower, Tower]:
         blocks = list(modules[trunk])
         depth = len(blocks) if trunk.endswith(_LAYERS) else 0
         layers = [[key for key in own if key.startswith(f"{trunk}.{index}.")] for index in range(depth)]
-        return Tower(encode, blocks, layers, head)
+        owner = modules[prefix.rstrip(".")]
+        pooling = getattr(owner, "text_pool_type", None) or getattr(owner, "pool_type", None)
+        causal = getattr(owner, "attn_mask", None) is not None and getattr(owner, "cls_emb", None) is None
+        return Tower(encode, blocks, layers, head, owner.transformer if causal and pooling == "argmax" else None)
 
     visual = [key for key in matrices if key.startswith("visual.")]
     return (

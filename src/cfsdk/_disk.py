@@ -6,14 +6,19 @@ from pathlib import Path
 from cfsdk._errors import UserError
 
 
-def require_space(folder: Path, size: int, purpose: str) -> None:
+def require_space(folder: Path, size: int, purpose: str, setting: str = "--to") -> None:
     """Refuse work that would write more bytes than the folder's disk has free."""
-    free = shutil.disk_usage(folder).free
+    free = shutil.disk_usage(existing(folder)).free
     if size > free:
         raise UserError(
             f"{purpose} needs {megabytes(size):,} MB, but the disk of {folder} has {megabytes(free):,} MB free. "
-            "Make room and repeat the command, or choose another folder with --to."
+            f"Make room and repeat the command, or choose another folder with {setting}."
         )
+
+
+def existing(path: Path) -> Path:
+    """Return the path, or the nearest folder above it that exists."""
+    return next(folder for folder in (path.absolute(), *path.absolute().parents) if folder.exists())
 
 
 def megabytes(size: int) -> int:

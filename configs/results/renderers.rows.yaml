@@ -1,0 +1,3 @@
+stitched: {renderer: stitch}
+retouched: {renderer: retouch}
+both: {renderer.renderers: [stitch, retouch]}

@@ -1,0 +1,53 @@
+"""Holding a shard while it is made, and learning from the workers that died holding it."""
+
+import json
+import os
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from uuid import uuid4
+
+from filelock import FileLock
+
+from cfsdk._files import remove_drafts
+
+
+@contextmanager
+def holding(target: Path) -> Iterator[None]:
+    """Wait until no other process is making a file or folder. The system frees the lock of one that dies."""
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with FileLock(target.with_name(f".{target.name}.lock")):
+        remove_drafts(target)
+        yield
+
+
+class Journal:
+    """Notes each source before the work on it starts. Only a process that dies outright leaves its notes behind.
+
+    Use it as a context manager, while `holding` the shard.
+
+    Attributes:
+        deaths: How many earlier attempts at the shard died on each source.
+    """
+
+    def __init__(self, target: Path) -> None:
+        self._path, self._attempt = target.with_name(f".{target.name}.journal"), uuid4().hex[:8]
+        latest = {}
+        for line in self._path.read_bytes().splitlines() if self._path.is_file() else ():
+            with suppress(ValueError):  # A power cut may leave half a line.
+                attempt, source_id = json.loads(line)
+                latest[attempt] = source_id
+        self.deaths = Counter[str](filter(None, latest.values()))
+
+    def __enter__(self) -> "Journal":
+        self._file = os.open(self._path, os.O_WRONLY | os.O_CREAT | os.O_APPEND, 0o666)
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        os.close(self._file)
+        self._path.unlink()
+
+    def note(self, source_id: str | None) -> None:
+        """Say which source is under way, if any."""
+        os.write(self._file, json.dumps([self._attempt, source_id]).encode() + b"\n")

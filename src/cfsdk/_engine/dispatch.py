@@ -1,0 +1,93 @@
+"""What an executor is given: a function of a shard's number, which also works in another process."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+from uuid import uuid4
+
+from cfsdk._engine.config import Config
+from cfsdk._engine.crew import Crew, Order
+from cfsdk._engine.hooks import PluginRecord
+from cfsdk._engine.reading import Reading
+from cfsdk._engine.registry import Registry
+from cfsdk._engine.workshop import Workshop
+from cfsdk._roles.learning import Adaptation
+
+
+@dataclass(frozen=True)
+class Blueprint:
+    """All that another process needs to build the same crew."""
+
+    config: Config
+    records: Mapping[tuple[str, str], PluginRecord]
+    cache: Path
+    device: str | None
+    progress: bool
+    adaptation: Adaptation | None
+    id: str = field(default_factory=lambda: uuid4().hex)
+
+
+class Dispatch:
+    """Makes shards with the pipeline's own crew. A pickled copy builds a crew where it arrives, once."""
+
+    def __init__(
+        self, orders: Mapping[int, Order], crew: Crew, blueprint: Blueprint, advance: Callable[[int], None]
+    ) -> None:
+        self._orders, self._crew, self._blueprint, self._advance = orders, crew, blueprint, advance
+        self._shown = Counter[int]()
+
+    def __call__(self, shard: int) -> None:
+        def advance(jobs: int) -> None:
+            self._shown[shard] += jobs
+            self._advance(jobs)
+
+        self._crew.make(self._orders[shard], advance)
+
+    def finished(self, shard: int, jobs: int) -> None:
+        """Show the part of a shard's progress that was made elsewhere."""
+        self._advance(jobs - self._shown[shard])
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _Remote, (self._orders, self._blueprint)
+
+
+@dataclass(frozen=True)
+class _Remote:
+    orders: Mapping[int, Order]
+    blueprint: Blueprint
+
+    def __call__(self, shard: int) -> None:
+        order = self.orders[shard]
+        _crew_for(self.blueprint, order.stage).make(order, lambda _: None)
+
+
+_LATEST: dict[tuple[str, int], Crew] = {}
+
+
+def _crew_for(blueprint: Blueprint, stage: int) -> Crew:
+    """Return this process's crew for a stage. Only the latest is kept, so that an earlier stage's models are freed."""
+    if (blueprint.id, stage) not in _LATEST:
+        for (_, earlier), crew in _LATEST.items():
+            for plugin in crew.used(earlier):
+                plugin.unload()
+                if hasattr(plugin.context, "model"):
+                    plugin.context.model.unload()
+        _LATEST.clear()
+        _LATEST[blueprint.id, stage] = _build(blueprint, stage)
+    return _LATEST[blueprint.id, stage]
+
+
+def _build(blueprint: Blueprint, stage: int) -> Crew:
+    config, registry = blueprint.config, Registry()
+    registry.records.update(blueprint.records)
+    workshop = Workshop(registry, config.seed, blueprint.cache, blueprint.device, blueprint.progress)
+    Reading(config, workshop, {})  # It reads nothing unless a plugin asks for `context.samples`.
+    crew = Crew(config, workshop)
+    if any(map(workshop.needs_model, crew.used(stage))):
+        workshop.context.model = workshop.build(config.model)
+        if blueprint.adaptation:
+            workshop.context.model.expect(blueprint.adaptation)
+    workshop.ready(crew.used(stage))
+    return crew

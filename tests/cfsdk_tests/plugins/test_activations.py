@@ -1,0 +1,70 @@
+import json
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+import torch
+
+from cfsdk import UserError
+from cfsdk_plugins.models.activations import Store
+from cfsdk_tests.support.photos import album, photo
+from cfsdk_tests.support.scenes import png
+
+ROW = 4000  # Bytes.
+
+
+def ask(shelf, count, notes=None):
+    """Return how many of so many rows had to be computed by a new process."""
+    computed = []
+
+    def compute(rows):
+        computed.extend(rows)
+        return torch.tensor(rows, dtype=torch.float32)[:, None].expand(-1, ROW // 4)
+
+    store = Store(Path("activations"), (notes if notes is not None else []).append)
+    assert store.rows(shelf, [bytes([n]) for n in range(count)], compute, 4)[:, 0].tolist() == list(range(count))
+    return len(computed)
+
+
+@pytest.fixture
+def room_for_ten(monkeypatch):
+    monkeypatch.setenv("CFSDK_ACTIVATIONS_GB", str(10.5 * ROW / 10**9))
+
+
+def test_beyond_the_limit_rows_are_computed_each_time_and_that_is_said_once(room_for_ten):
+    notes = []
+    assert [ask("a", 25, notes), ask("a", 25), ask("a", 25)] == [25, 15, 15]
+    assert len(notes) == 1
+    assert "Raise CFSDK_ACTIVATIONS_GB" in notes[0]
+
+
+def test_only_an_idle_shelf_makes_room(room_for_ten):
+    ask("old", 10)
+    assert [ask("new", 5), ask("new", 5), ask("old", 10)] == [5, 5, 0]
+    os.utime("activations/old", (0, 0))
+    assert [ask("new", 5), ask("new", 5)] == [5, 0]
+    assert not Path("activations/old").exists()
+
+
+@pytest.mark.parametrize("given", ["lots", "-1", "nan"])
+def test_a_bad_limit_is_refused_before_any_work(small, monkeypatch, given):
+    monkeypatch.setenv("CFSDK_ACTIVATIONS_GB", given)
+    with pytest.raises(UserError, match="number of gigabytes"):
+        small().plan()
+
+
+def test_changed_preprocessing_or_pixels_are_noticed(siglip, create):
+    shutil.copytree(siglip, "model")
+    first, second = (png(photo(things)) for things in album(2).values())
+
+    def embed(image):
+        return create("model", "transformers", checkpoint="model").encode_images([image], False)
+
+    before = embed(first)
+    assert not torch.allclose(embed(second), before, atol=1e-3)
+    file = next(file for file in Path("model").glob("*processor_config.json") if "image_mean" in file.read_text())
+    config = json.loads(file.read_text())
+    config.get("image_processor", config)["image_mean"] = [0.1, 0.9, 0.1]
+    file.write_text(json.dumps(config))
+    assert not torch.allclose(embed(first), before, atol=1e-3)
