@@ -4,6 +4,8 @@ import json
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from tempfile import TemporaryFile
+from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
@@ -11,6 +13,8 @@ from pydantic import Field
 
 import cfsdk
 from cfsdk import CounterfactualSet, Filter, Member, Photo, Skip, Verdict, near_duplicates
+
+_SIDE = 32
 
 
 class Duplicates(Filter):
@@ -25,9 +29,15 @@ class Duplicates(Filter):
     options: Options
 
     def prepare(self, sets: Iterable[CounterfactualSet], folder: Path) -> None:
-        found = [(item.set_id, item.source_id, _unmirrored(item.members[0])) for item in sets]
-        repeats: dict[str, str] = {}
-        for earlier, later in near_duplicates([thumbnail for *_, thumbnail in found], self.options.tolerance):
+        found, repeats = [], dict[str, str]()
+        with TemporaryFile(dir=folder) as file:
+            for item in sets:
+                found.append((item.set_id, item.source_id))
+                file.write(_unmirrored(item.members[0]).tobytes())
+            file.flush()
+            thumbnails: Any = np.memmap(file, np.uint8, "r", shape=(len(found), _SIDE, _SIDE, 3)) if found else []
+            pairs = near_duplicates(thumbnails, self.options.tolerance)
+        for earlier, later in pairs:
             if found[earlier][1] != found[later][1]:
                 repeats.setdefault(found[later][0], found[earlier][0])
         (folder / "repeats.json").write_text(json.dumps(repeats))
@@ -52,7 +62,7 @@ def _repeats(prepared: Path) -> dict[str, str]:
 
 
 def _thumbnail(encoded: bytes) -> NDArray[np.uint8]:
-    return Photo(encoded).thumbnail(32)
+    return Photo(encoded).thumbnail(_SIDE)
 
 
 def _unmirrored(member: Member) -> NDArray[np.uint8]:

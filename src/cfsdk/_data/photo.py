@@ -56,6 +56,7 @@ def near_duplicates(thumbnails: Sequence[NDArray[np.uint8]], tolerance: int = 12
     """Return the sorted pairs of positions (i < j) whose thumbnails differ by at most `tolerance` in every value.
 
     With the defaults, a copy that was resized or compressed again is found. A cropped or mirrored one is not.
+    The thumbnails may be a memory map: only twelve numbers of each are held.
     """
     from scipy.spatial import KDTree
 
@@ -63,6 +64,13 @@ def near_duplicates(thumbnails: Sequence[NDArray[np.uint8]], tolerance: int = 12
         return []
     # Block means differ no more than pixels do, so a search among them misses no pair.
     half = len(thumbnails[0]) // 2
-    coarse = [thumbnail.reshape(2, half, 2, half, 3).mean(axis=(1, 3)).ravel() for thumbnail in thumbnails]
-    pairs = KDTree(coarse).query_pairs(tolerance, p=np.inf)
-    return sorted((i, j) for i, j in pairs if np.abs(thumbnails[i].astype(np.int16) - thumbnails[j]).max() <= tolerance)
+    coarse = np.empty((len(thumbnails), 12))
+    for means, thumbnail in zip(coarse, thumbnails, strict=True):
+        means[:] = thumbnail.reshape(2, half, 2, half, 3).mean(axis=(1, 3)).ravel()
+    tree = KDTree(coarse)
+    return [
+        (i, j)
+        for i, means in enumerate(coarse)
+        for j in tree.query_ball_point(means, tolerance + 1e-9, p=np.inf, return_sorted=True)
+        if i < j and np.abs(thumbnails[i].astype(np.int16) - thumbnails[j]).max() <= tolerance
+    ]

@@ -22,7 +22,7 @@ from cfsdk._roles.learning import Adaptation
 from cfsdk._roles.plugin import Plugin
 
 SHARD_SIZE = 64
-# Sets of COCO photos take about twice this for each pixel that the config allows, as few sets are full or square.
+# For each pixel that the config allows. It is low because few sets are full or square, and some photos give none.
 _LEAST_BYTES_PER_PIXEL = 0.04
 
 

@@ -27,6 +27,14 @@ def test_every_shipped_config_is_tested(configs):
     assert {file.name.partition(".")[0] for file in configs.iterdir()} == set(ROWS)
 
 
+@pytest.mark.parametrize("name", ["photos", "renderers", "set-size"])
+def test_the_configs_of_the_results_give_valid_and_distinct_rows(configs, name):
+    for folder in ("coco/test", "sugarcrepe", "sugarcrepe_pp"):
+        Path("data", folder).mkdir()
+    rows = cross(f"configs/results/{name}.rows.yaml", {})
+    assert len({Pipeline(f"configs/results/{name}.yaml", overrides=row.settings).out for row in rows}) == len(rows) > 2
+
+
 @pytest.mark.parametrize("name", ROWS)
 def test_the_command_in_a_paper_config_gives_valid_and_distinct_rows(configs, name):
     text = (configs / f"{name}.yaml").read_text()

@@ -1,11 +1,16 @@
 import shutil
 from dataclasses import replace
+from itertools import combinations
 from types import SimpleNamespace
 
+import numpy as np
 import pytest
 import torch
+from hypothesis import given
+from hypothesis import strategies as st
+from hypothesis.extra.numpy import arrays
 
-from cfsdk import Pipeline
+from cfsdk import Pipeline, near_duplicates
 from cfsdk_tests.support.scenes import flat, pets, scene
 
 
@@ -52,3 +57,10 @@ def test_a_photo_that_is_there_twice_gives_one_set(coco):
         sections = {"renderer": renderer, "filters": ["duplicates"], "sets": {"per_source": 1}, "seed": seed}
         run = Pipeline(data=coco, limit=4, progress=False, **sections).generate()
         assert [(drop.id, drop.reason.partition(":")[0]) for drop in run.dropped] == [("4", "repeated picture")]
+
+
+@given(arrays(np.uint8, st.integers(0, 12).map(lambda n: (n, 4, 4, 3)), elements=st.integers(0, 4)), st.integers(0, 4))
+def test_near_duplicates_are_those_that_comparing_every_pair_finds(thumbnails, tolerance):
+    pairs = combinations(range(len(thumbnails)), 2)
+    expected = [(i, j) for i, j in pairs if np.abs(thumbnails[i].astype(int) - thumbnails[j]).max() <= tolerance]
+    assert near_duplicates(thumbnails, tolerance) == expected
