@@ -1,5 +1,7 @@
 preset:
-plain fine-tuning: {trainer.train_on: photos, trainer.sides: false, loss: contrastive}
+plain fine-tuning:
+  loss: contrastive
+  trainer: {train_on: photos, sides: false, anchor: 0, score_anchor: 0, optimizer: adamw, learning_rate: 0.0001}
 text-only negatives: {trainer.train_on: captions, trainer.sides: false}
 no side code: {trainer.sides: false}
 text tower: {trainer.towers: text, trainer.sides: false}

@@ -302,6 +302,12 @@ class Pipeline:
         for index, found in enumerate(generation.run(stages, self._adaptation, retry=retry)):
             if not (filled := {number: shard for number, shard in found.stored.items() if shard.rows}):
                 self._give_up(generation.drops(stages[: index + 1]))
+        final = generation.survey(stages)[-1]
+        if not final.whole or final != found:
+            raise UserError(
+                f"the stages in {self._workshop.context.cache} changed while they were used: another run made a shard "
+                "again, or one was deleted. Repeat the command."
+            )
         drops, usage = generation.drops(stages), generation.usage(stages)
         if whole:
             content = digest([shard.content for shard in filled.values()])

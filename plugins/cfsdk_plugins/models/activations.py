@@ -19,7 +19,8 @@ _LIMIT = "CFSDK_ACTIVATIONS_GB"
 _DEFAULT_GB = 20
 _LEFT_FREE = 2 * 10**9  # For what cannot be computed again, such as checkpoints.
 _IDLE_SECONDS = 24 * 3600
-_RECOUNT_SECONDS = 600  # Other processes fill the folder too.
+# Other processes fill the folder too, so it is counted again after this time, or this share of the limit.
+_RECOUNT_SECONDS, _RECOUNT_SHARE = 600, 0.02
 
 
 def limit() -> float:
@@ -40,7 +41,7 @@ class Store:
 
     def __init__(self, folder: Path, note: Callable[[str], None]) -> None:
         self._folder, self._note = folder, cache(note)
-        self._room, self._counted = 0.0, -float("inf")
+        self._room, self._written, self._counted = 0.0, 0, -float("inf")
 
     def _file(self, shelf: str, data: bytes) -> Path:
         name = hashlib.sha256(data).hexdigest()[:32]
@@ -73,17 +74,17 @@ class Store:
 
     def _take(self, size: int) -> bool:
         """Reserve room for so many bytes, if there is any."""
-        if time.monotonic() - self._counted > _RECOUNT_SECONDS:
+        if time.monotonic() - self._counted > _RECOUNT_SECONDS or self._written > _RECOUNT_SHARE * limit():
             self._count()
         while self._room < size and self._idle:
             shelf, freed = self._idle.pop()
             if time.time() - _last_use(shelf) > _IDLE_SECONDS:
                 shutil.rmtree(shelf, ignore_errors=True)
                 self._room += freed
-        if self._room < size:
+        if min(self._room, self._free()) < size:
             self._note(f"{self._folder} is full, so further activations are computed at each use. Raise {_LIMIT}.")
             return False
-        self._room -= size
+        self._room, self._written = self._room - size, self._written + size
         return True
 
     def _count(self) -> None:
@@ -91,8 +92,11 @@ class Store:
         shelves = sorted(self._folder.iterdir(), key=_last_use, reverse=True)
         self._idle = [(shelf, sum(map(_size, shelf.glob("*/*.npy")))) for shelf in shelves]
         used = sum(size for _, size in self._idle)
-        self._room = min(limit() - used, shutil.disk_usage(self._folder).free - _LEFT_FREE)
-        self._counted = time.monotonic()
+        self._room = min(limit() - used, self._free())
+        self._counted, self._written = time.monotonic(), 0
+
+    def _free(self) -> int:
+        return shutil.disk_usage(self._folder).free - _LEFT_FREE
 
 
 def _size(file: Path) -> int:

@@ -114,22 +114,24 @@ class DualEncoder(Adaptable):
         heads = config.get("vision_config", {}).get("num_attention_heads", 12)
         return config.get("model_type") == "siglip" and bool(heads >= side_code.LEAST_HEADS)
 
-    def add_side_code(
+    def fit_side_code(
         self, scenes: Mapping[bytes, Scene], nouns: dict[str, Tensor], texts: Sequence[Tensor]
     ) -> SideCode:
-        """Fit the code to some images, and write it into the loaded head. The adapter that follows will hold it."""
+        """Solve for the code on some images. The model is left as it is."""
         images, size, head = list(scenes), self.options.batch_size, self._network.model.vision_model.head
 
         def patches() -> Iterator[tuple[Tensor, list[Scene]]]:
             for some in (images[start : start + size] for start in range(0, len(images), size)):
                 yield self._encode_images(some, True, -1), [scenes[image] for image in some]
 
-        code = side_code.fit(head, patches, nouns, texts)
+        return side_code.fit(head, patches, nouns, texts)
+
+    def add_side_code(self, code: SideCode) -> None:
+        """Write the code into the loaded head. The adapter that follows will hold it."""
         for name, change in code.changes.items():
-            weight = head.get_parameter(name)
+            weight = self._network.model.vision_model.head.get_parameter(name)
             weight.data = weight.data + change
         self._changes = {f"vision_model.head.{name}": change for name, change in code.changes.items()}
-        return code
 
     def save_adapter(self, folder: Path) -> None:
         super().save_adapter(folder)

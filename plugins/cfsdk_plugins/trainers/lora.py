@@ -80,7 +80,7 @@ class Lora(Trainer):
         sets, replayed = self._material(sets)
         steps = options.steps or options.epochs * math.ceil(len(sets) / options.batch_size)
         spread = Spread(model, options.chunk_size)
-        objective = Objective(model, spread, loss, sets, replayed, options, self.context)
+        objective = Objective(model, spread, loss, sets, replayed, options, self.context, checkpoints)
         with torch.random.fork_rng(devices=[]):
             torch.manual_seed(self.context.seed)
             adapter = model.add_adapter(self.adaptation())
@@ -114,16 +114,13 @@ class Lora(Trainer):
                         terms = objective.side_step(rng)
                     else:
                         terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step), rng)
-                if not terms["loss"].isfinite():
-                    raise UserError(
-                        f"the loss is {terms['loss'].item()} at step {len(history) + 1}. Lower trainer.learning_rate, "
-                        "or set trainer.precision=fp32, in a new run. The sets will be reused."
-                    )
+                _require_finite("the loss", terms["loss"], len(history) + 1)
                 optimizer.zero_grad()
                 accelerator.backward(terms["loss"])
                 spread.add_gradients(adapter.values())
-                if options.max_grad_norm:
-                    accelerator.clip_grad_norm_(list(weights.values()), options.max_grad_norm)
+                norm = accelerator.clip_grad_norm_(list(weights.values()), options.max_grad_norm or math.inf)
+                if not accelerator.scaler:  # A scaler expects overflows, and skips those steps.
+                    _require_finite("the gradient", norm, len(history) + 1)
                 optimizer.step()
                 history.append({name: term.item() for name, term in terms.items()})
                 if len(history) % options.checkpoint_every == 0 and not spread.rank:
@@ -153,6 +150,14 @@ class Lora(Trainer):
         if step < warmup:
             return peak * (step + 1) / warmup
         return peak * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
+
+
+def _require_finite(what: str, value: torch.Tensor, step: int) -> None:
+    if not value.isfinite():
+        raise UserError(
+            f"{what} is {value.item()} at step {step}. Lower trainer.learning_rate, or set trainer.precision=fp32, "
+            "in a new run. The sets will be reused."
+        )
 
 
 @lru_cache(maxsize=2)  # One for the sets, and one for the photos that are replayed.

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
+from pathlib import Path
 from random import Random
 from typing import Any, cast
 
@@ -35,6 +36,7 @@ class Objective:
         replayed: Sequence[CounterfactualSet],
         options: LoraOptions,
         context: Context,
+        checkpoints: Path,
     ) -> None:
         self._model, self._spread, self._loss, self._options, self._context = model, spread, loss, options, context
         self._anchors = Anchors(context.cache / "anchors")
@@ -50,9 +52,13 @@ class Objective:
             self._free.update(c.text for c in item.captions if any(isinstance(t, Absent) for t in c.claim.terms))
         if cut := sum(self._read(text)[1] for text in texts):
             context.progress.note(f"train: {cut} of {len(texts)} captions are too long for the model, and are cut")
-        self._encode_all("encode images", _distinct_images(sets, replayed), len(images), spread.encode_images)
-        self._encode_all("encode captions", iter(texts), len(texts), spread.encode_texts)
-        if options.sides and (sides := self._add_sides(sets, replayed)):
+        # Without anchors this only fills the cache. A resumed run has done that, and `all` layers leave no cache.
+        fresh = not any(checkpoints.glob("*"))
+        if options.anchored or (fresh and options.vision_layers != "all"):
+            self._encode_all("encode images", _distinct_images(sets, replayed), len(images), spread.encode_images)
+        if options.anchored or (fresh and options.text_layers != "all"):
+            self._encode_all("encode captions", iter(texts), len(texts), spread.encode_texts)
+        if options.sides and (sides := self._add_sides(sets, replayed, checkpoints / "sides.safetensors")):
             # From here on the code is part of what the anchor holds to.
             self._sides = sides
             self._own.update(sides.painted)
@@ -68,7 +74,9 @@ class Objective:
             total, count = total + vectors.T @ vectors, count + len(vectors)
         return total / count
 
-    def _add_sides(self, sets: Sequence[CounterfactualSet], replayed: Sequence[CounterfactualSet]) -> Sides | None:
+    def _add_sides(
+        self, sets: Sequence[CounterfactualSet], replayed: Sequence[CounterfactualSet], file: Path
+    ) -> Sides | None:
         rng = Random(f"{self._context.seed}/sides")
         some, own = (_some(given, rng) for given in (sets, replayed))
         if reason := unsuited_model(self._model, self._options) or unsuited_sets(some):
@@ -77,7 +85,7 @@ class Objective:
             self._context.progress.note(f"train: no side code, as {reason}")
             return None
         with torch.no_grad():
-            sides = Sides(cast(DualEncoder, self._model), some, own, self._anchors)
+            sides = Sides(cast(DualEncoder, self._model), some, own, self._anchors, self._spread, file)
             sides.aim(sets)
         return sides
 
@@ -86,13 +94,12 @@ class Objective:
 
     def _encode_all(self, title: str, inputs: Iterator[Any], count: int, encode: Callable[[Any], Tensor]) -> None:
         """Fill the model's cache of frozen layers, so that the steps that follow take an even time."""
-        anchored = bool(self._options.anchor or self._options.score_anchor or self._options.sides)
         if "embeddings" not in self._model.abilities and self._spread.splits:
             return  # Such features have no common shape to be joined in. The first epoch fills the cache.
         with self._context.progress.track(title, count) as advance, torch.no_grad():
             while some := list(islice(inputs, _AT_ONCE * self._spread.processes)):
                 features = encode(some)
-                if anchored:
+                if self._options.anchored:
                     self._anchors.store(some, features)
                 advance(len(some))
 

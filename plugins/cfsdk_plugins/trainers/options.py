@@ -64,3 +64,8 @@ class LoraOptions(Options):
     """The precision of the adapted layers. `fp16` needs a GPU."""
     checkpoint_every: int = Field(100, ge=1)
     """Steps between checkpoints."""
+
+    @property
+    def anchored(self) -> bool:
+        """Whether training needs the untuned embeddings."""
+        return bool(self.anchor or self.score_anchor or self.sides)

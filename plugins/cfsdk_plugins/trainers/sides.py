@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from itertools import chain
+from pathlib import Path
 from random import Random
 
 import torch
@@ -13,7 +14,9 @@ from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.models.dual_encoder import DualEncoder
 from cfsdk_plugins.models.side_code import LEAST_HEADS
 from cfsdk_plugins.trainers.anchors import Anchors
+from cfsdk_plugins.trainers.checkpoints import load_side_code, save_side_code
 from cfsdk_plugins.trainers.options import LoraOptions
+from cfsdk_plugins.trainers.spread import Spread
 
 LEAST_IMAGES = 200  # With fewer, the other heads cannot learn to make up for the two that are taken.
 _TEXT_CODE = 0.6  # Its length, beside an embedding of length 1.
@@ -62,9 +65,18 @@ class Sides:
     """
 
     def __init__(
-        self, model: DualEncoder, sets: Sequence[CounterfactualSet], own: Sequence[CounterfactualSet], anchors: Anchors
+        self,
+        model: DualEncoder,
+        sets: Sequence[CounterfactualSet],
+        own: Sequence[CounterfactualSet],
+        anchors: Anchors,
+        spread: Spread,
+        file: Path,
     ) -> None:
-        """Fit the code to some sets. `own` holds source photos with their own captions, which it must not disturb."""
+        """Fit the code to some sets. `own` holds source photos with their own captions, which it must not disturb.
+
+        Rounding can turn the code's directions. So one process fits it once, and `file` keeps it for all the training.
+        """
         scenes = {member.image: member.scene for item in sets for member in item.members}
         said = {c.text: found for item in sets for c in item.captions if (found := leanings(c.claim))}
         names = sorted({e.name for s in scenes.values() for e in s.entities} | {n for f in said.values() for n, _ in f})
@@ -80,8 +92,12 @@ class Sides:
             for template, colour in zip(_COLOURED, Random(name).sample(colours.NAMES, len(_COLOURED)), strict=True)
         ]
         anchors.store(painted, model.encode_texts(painted))
-        groups = [anchors.read(texts, named), by_colour]
-        self._code = model.add_side_code(scenes, dict(zip(names, named, strict=True)), groups)
+        if not spread.rank and not file.exists():
+            groups = [anchors.read(texts, named), by_colour]
+            save_side_code(file, model.fit_side_code(scenes, dict(zip(names, named, strict=True)), groups))
+        spread.wait()
+        self._code = load_side_code(file, named.device)
+        model.add_side_code(self._code)
         self.painted = painted
         self._anchors, self._aimed = anchors, set[str]()
         pairs = [(pair.before.text, pair.after.text) for item in sets for m in item.members for pair in m.pairs]

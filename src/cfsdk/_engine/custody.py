@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from uuid import uuid4
 
-from filelock import FileLock
+from filelock import FileLock, Timeout
 
 from cfsdk._files import remove_drafts
 
@@ -17,9 +17,20 @@ from cfsdk._files import remove_drafts
 def holding(target: Path) -> Iterator[None]:
     """Wait until no other process is making a file or folder. The system frees the lock of one that dies."""
     target.parent.mkdir(parents=True, exist_ok=True)
-    with FileLock(target.with_name(f".{target.name}.lock")):
+    with FileLock(_beside(target, "lock")):
         remove_drafts(target)
         yield
+
+
+def forgive(target: Path) -> None:
+    """Forget the deaths on a shard, unless a process is making it. Workers that were told to stop did not crash."""
+    if (journal := _beside(target, "journal")).exists():
+        with suppress(Timeout), FileLock(_beside(target, "lock"), timeout=1):
+            journal.unlink(missing_ok=True)
+
+
+def _beside(target: Path, kind: str) -> Path:
+    return target.with_name(f".{target.name}.{kind}")
 
 
 class Journal:
@@ -32,7 +43,7 @@ class Journal:
     """
 
     def __init__(self, target: Path) -> None:
-        self._path, self._attempt = target.with_name(f".{target.name}.journal"), uuid4().hex[:8]
+        self._path, self._attempt = _beside(target, "journal"), uuid4().hex[:8]
         latest = {}
         for line in self._path.read_bytes().splitlines() if self._path.is_file() else ():
             with suppress(ValueError):  # A power cut may leave half a line.

@@ -1,7 +1,8 @@
 """What an executor is given: a function of a shard's number, which also works in another process."""
 
+import platform
 from collections import Counter
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
@@ -13,12 +14,13 @@ from cfsdk._engine.hooks import PluginRecord
 from cfsdk._engine.reading import Reading
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
+from cfsdk._errors import UserError
 from cfsdk._roles.learning import Adaptation
 
 
 @dataclass(frozen=True)
 class Blueprint:
-    """All that another process needs to build the same crew."""
+    """All that another process needs to build the same crew, and to know that it has."""
 
     config: Config
     records: Mapping[tuple[str, str], PluginRecord]
@@ -26,6 +28,7 @@ class Blueprint:
     device: str | None
     progress: bool
     adaptation: Adaptation | None
+    installed: Sequence[str] = ()
     id: str = field(default_factory=lambda: uuid4().hex)
 
 
@@ -90,4 +93,10 @@ def _build(blueprint: Blueprint, stage: int) -> Crew:
         if blueprint.adaptation:
             workshop.context.model.expect(blueprint.adaptation)
     workshop.ready(crew.used(stage))
+    for plugin, expected in zip(crew.used(stage), blueprint.installed, strict=True):
+        if workshop.installed(plugin) != expected:
+            raise UserError(
+                f"a worker on {platform.node()} has other code or weights for the {plugin.role} "
+                f"{workshop.name(plugin)}. Install the same on every node, and repeat the command."
+            )
     return crew

@@ -1,6 +1,8 @@
 """Running the stages that make sets, shard by shard, and resuming them."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from typing import Any
@@ -9,7 +11,7 @@ from cfsdk._data.sample import Dropped, Sample
 from cfsdk._engine import crew
 from cfsdk._engine.config import Config
 from cfsdk._engine.crew import Crew, Order, total
-from cfsdk._engine.custody import holding
+from cfsdk._engine.custody import forgive, holding
 from cfsdk._engine.dispatch import Blueprint, Dispatch
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.reading import Reading
@@ -171,14 +173,30 @@ class Generation:
         times = self._config.sets.per_source if index == VARY else 1
         jobs = {number: times * order.given.rows for number, order in orders.items()}
         with self._context.progress.track(name, sum(jobs.values())) as advance:
-            process = Dispatch(orders, self._crew, blueprint, advance)
-            for number in self._executor.execute(process, list(orders), self._crew.needs(index)):
-                process.finished(number, jobs[number])
-                self._workshop.registry.hook.cfsdk_shard(stage=name, shard=number)
+            made_with = [self._workshop.installed(plugin) for plugin in self._crew.used(index)]
+            process = Dispatch(orders, self._crew, replace(blueprint, installed=made_with), advance)
+            with self._executing(process, orders, index) as finished:
+                for number in finished:
+                    process.finished(number, jobs[number])
+                    self._workshop.registry.hook.cfsdk_shard(stage=name, shard=number)
         for plugin in self.plugins(len(stages)):
             if plugin is not self._executor:
                 plugin.unload()
         return True
+
+    @contextmanager
+    def _executing(self, process: Dispatch, orders: Mapping[int, Order], stage: int) -> Iterator[Iterator[int]]:
+        """Start the executor. If the stage is cut short, end its workers, and blame no source for their deaths."""
+        finished = self._executor.execute(process, list(orders), self._crew.needs(stage))
+        try:
+            yield finished
+        except BaseException:
+            if isinstance(finished, Generator):
+                finished.close()
+            self._executor.unload()
+            for order in orders.values():
+                forgive(order.wanted.file)
+            raise
 
     def _source_shard(self, number: int) -> Shard:
         """Store a shard's samples, so that no worker has to read the whole source."""

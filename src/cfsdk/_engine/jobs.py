@@ -52,7 +52,8 @@ def do_all(
             if len(in_a_row) >= _MOST_IN_A_ROW:
                 raise UserError(
                     f'the stage "{stage}" failed on {len(in_a_row)} sources in a row, the last of them "{source_id}" '
-                    f"({skip}). Mend the cause, such as too little memory for so many workers, and repeat the command."
+                    f"({skip}). Mend the cause, such as too little memory for so many workers, or take those photos "
+                    "out of the data. Then repeat the command."
                 ) from None
             return Done(source_id, None, job, True)
         in_a_row.clear()
@@ -94,7 +95,8 @@ def _with_passing_faults(step: Callable[[Report], Any], job: Job) -> Any:
     except TimeoutError as error:
         raise Skip(f"timed out: {str(error) or 'no answer came in time'}", passing=True) from None
     except (MemoryError, RuntimeError) as error:
-        # The second is torch's, which the core may not import.
-        if isinstance(error, MemoryError) or type(error).__name__ == "OutOfMemoryError":
+        # torch, which the core may not import, has a class for a GPU's memory and only a message for the CPU's.
+        in_torch = type(error).__name__ == "OutOfMemoryError" or "can't allocate memory" in str(error)
+        if isinstance(error, MemoryError) or in_torch:
             raise Skip(f"out of memory: {str(error)[:200] or 'an allocation failed'}", passing=True) from None
         raise

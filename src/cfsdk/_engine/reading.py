@@ -80,10 +80,11 @@ class Reading:
     @cached_property
     def overlaps(self) -> dict[str, dict[str, str]]:
         """For each evaluator, the ids of the training photos that it scores, with the reasons."""
-        found = {}
+        found, heldout = {}, [sample.path for sample in self._bare("heldout") if sample.path]
         for name, evaluator in self._evaluators.items():
             with self._workshop.blaming(evaluator):
-                found[name] = shared(self._training, evaluator.photos(), self._workshop.context)
+                scored = [*evaluator.photos(), *(heldout if evaluator.needs_heldout else ())]
+                found[name] = shared(self._training, scored, self._workshop.context)
         return found
 
     @cached_property

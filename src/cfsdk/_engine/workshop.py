@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cfsdk._engine.config import Choice, as_source, choose
-from cfsdk._engine.fingerprint import class_digest, digest
+from cfsdk._engine.fingerprint import class_digest, digest, module_digest
 from cfsdk._engine.layers import without
 from cfsdk._engine.registry import Registry, factory_of
 from cfsdk._errors import UserError
@@ -67,6 +67,13 @@ class Workshop:
         """Hash all that decides a plugin's results: its options, code, revision, weights and parts."""
         parts = [self.key(part) for part in self._needs(plugin)]
         return digest(self._built[id(plugin)][2], plugin.fingerprint(), parts)
+
+    def installed(self, plugin: Plugin) -> str:
+        """Hash the code and weights of a plugin that another process would take from its own machine."""
+        kind = type(plugin)
+        listed = any(r.target == f"{kind.__module__}:{kind.__qualname__}" for r in self.registry.records.values())
+        own = (module_digest(kind.__module__), plugin.fingerprint()) if listed else None
+        return digest(own, [self.installed(part) for part in self._needs(plugin)])
 
     def ready(self, plugins: Iterable[Plugin], fetch: bool = True) -> None:
         """Check the plugins and all that they need, and only then download anything."""

@@ -6,7 +6,7 @@ from types import SimpleNamespace
 import pytest
 import yaml
 
-from cfsdk import Pipeline, Run, UserError
+from cfsdk import Pipeline, Run, UserError, hookimpl
 from cfsdk_tests.support import faulty
 from cfsdk_tests.support.faulty import logged, pipeline, stored
 
@@ -22,6 +22,7 @@ def test_signals_in_every_stage_lose_little_and_change_nothing(cues, siglip):
     (cues / "log").unlink()
     stops = [
         ("generate", "after-parse-1", "SIGKILL", -9),
+        ("generate", "prepare-heldout", "SIGKILL", -9),
         ("generate", "after-vary-0", "SIGTERM", 143),
         ("generate", "render-4", "SIGINT", 130),
         ("generate", "render-10", "SIGKILL", -9),
@@ -43,6 +44,30 @@ def test_signals_in_every_stage_lose_little_and_change_nothing(cues, siglip):
     assert not [file for folder in ("run", "cache") for file in Path(folder).rglob(".*") if "lock" not in file.name]
 
 
+def test_a_worker_that_is_stopped_has_not_crashed(plain, cues):
+    (cues / "render-4").write_text("hang hang hang")
+    settings = ("renderer=faulty", "filters=[duplicates, watching]", "executor.workers=2")
+    flags = ["--limit", 12, "--out", "run", *(part for setting in settings for part in ("--set", setting))]
+    assert [faulty.command("generate", *flags).returncode for _ in range(4)] == [143, 143, 143, 0]
+    assert stored("run") == plain
+
+
+def test_a_shard_that_goes_missing_meanwhile_is_never_left_out(plain):
+    class Thief:
+        @hookimpl
+        def cfsdk_stage(self, stage):
+            if stage == "render":
+                next(Path("cache/stages").glob("render-*/*.parquet")).unlink()
+
+    robbed = pipeline("run", "cache")
+    robbed._workshop.registry._register(Thief())
+    with pytest.raises(UserError, match="changed while they were used"):
+        robbed.generate()
+    assert not Path("run/sets").exists()
+    pipeline("run", "cache").generate()
+    assert stored("run") == plain
+
+
 def test_a_full_disk_gives_one_message_and_the_work_resumes(plain):
     flags = ["--limit", 12, "--out", "run", "--set", "renderer=faulty", "--set", "filters=[duplicates, watching]"]
     result = faulty.command("generate", *flags, "--set", "executor.workers=1", largest_file=12_000)
@@ -62,7 +87,7 @@ def test_too_little_space_is_found_before_any_work(monkeypatch):
 
 
 def test_passing_faults_come_back_only_with_a_retry(plain, cues):
-    (cues / "render-1").write_text("memory")
+    (cues / "render-1").write_text("allocate")
     (cues / "filter-7").write_text("time")
     for _ in range(2):
         dropped = pipeline("run").generate().dropped

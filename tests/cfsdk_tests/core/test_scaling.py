@@ -50,6 +50,12 @@ def test_a_workers_message_reaches_the_user(cues):
         pipeline("run", executor=TWO).generate()
 
 
+def test_a_worker_with_other_weights_is_refused(monkeypatch):
+    monkeypatch.setattr("cfsdk_plugins.parsers.rules.Rules.fingerprint", lambda _: "known to this process alone")
+    with pytest.raises(UserError, match="other code or weights for the parser rules"):
+        pipeline("run", executor=TWO).generate()
+
+
 def test_a_plugin_that_cannot_be_sent_is_refused_with_a_cure():
     judge = faulty.Watching()
     judge._lock = threading.Lock()

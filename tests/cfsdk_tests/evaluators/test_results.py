@@ -127,6 +127,18 @@ def test_holding_nothing_out_is_refused_before_any_work(small, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_copy_of_a_held_out_photo_is_not_trained_on(coco):
+    def sets(out):
+        return Pipeline(data=coco, filters=[], out=out, progress=False).generate()
+
+    before = sets("before")
+    kept, held = (next(before.sets(split)).source_id for split in ("train", "heldout"))
+    (coco / f"train2017/{kept}.png").write_bytes((coco / f"train2017/{held}.png").read_bytes())
+    after = sets("after")
+    assert [drop.id for drop in after.dropped if drop.stage == "overlap"] == [kept]
+    assert kept not in {credit.id for item in after.sets() for credit in item.sources}
+
+
 def test_scored_photos_are_left_out_of_training_by_id_and_by_content(coco, siglip, tmp_path, cli):
     def run(out, evaluators):
         config = {"data": coco, "filters": [], "model": {"checkpoint": siglip}, "trainer": {"steps": 1}}

@@ -39,6 +39,13 @@ def test_beyond_the_limit_rows_are_computed_each_time_and_that_is_said_once(room
     assert "Raise CFSDK_ACTIVATIONS_GB" in notes[0]
 
 
+def test_processes_share_one_limit(room_for_ten):
+    stores = [Store(Path("activations"), print) for _ in range(4)]
+    for number in range(40):
+        stores[number % 4].rows("a", [bytes([number])], lambda _: torch.zeros(1, ROW // 4), 1)
+    assert len(list(Path("activations").rglob("*.npy"))) == 10
+
+
 def test_only_an_idle_shelf_makes_room(room_for_ten):
     ask("old", 10)
     assert [ask("new", 5), ask("new", 5), ask("old", 10)] == [5, 5, 0]

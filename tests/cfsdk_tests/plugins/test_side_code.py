@@ -45,7 +45,8 @@ def test_the_code_says_which_thing_is_on_the_left_of_unseen_photos(eight_heads, 
     known = {image: scene(*(boxed(*thing) for thing in things)) for image, things in photos[:90]}
     unseen = [image for image, _ in photos[90:]]
     untuned, texts = model.encode_images(unseen, True), model.encode_texts(names)
-    code = model.add_side_code(known, dict(zip(names, texts, strict=True)), [texts])
+    code = model.fit_side_code(known, dict(zip(names, texts, strict=True)), [texts])
+    model.add_side_code(code)
     asked = torch.stack([code.basis @ (code.things[a[0]] - code.things[b[0]]) for _, (a, b) in photos[90:]])
     tuned = model.encode_images(unseen, True)
     assert ((untuned * asked).sum(1) > 0).float().mean() < 0.8
@@ -70,7 +71,7 @@ def test_captions_learn_the_code_and_plain_libraries_load_what_was_trained(coco,
             errors.append(figures["sides"])
             seen.append(pipeline._model.encode_images(list(map(png, images)), True).detach())
 
-    pipeline = mirrors(coco, eight_heads, plugins=[Watcher()], steps=40, learning_rate=0.005)
+    pipeline = mirrors(coco, eight_heads, plugins=[Watcher()], steps=40, side_steps=60, learning_rate=0.005)
     pipeline.export("tuned")
     assert errors[-1] < 0.9 * errors[0]
     processor = AutoProcessor.from_pretrained("tuned")
@@ -78,6 +79,23 @@ def test_captions_learn_the_code_and_plain_libraries_load_what_was_trained(coco,
     adapted = PeftModel.from_pretrained(AutoModel.from_pretrained(eight_heads), "run/adapter")
     for plain in (adapted, AutoModel.from_pretrained("tuned")):
         torch.testing.assert_close(plain(**inputs).image_embeds, seen[-1], atol=1e-4, rtol=0)
+
+
+def test_a_resumed_training_keeps_the_code_that_it_began_with(coco, eight_heads, monkeypatch):
+    class Stop:
+        @hookimpl
+        def cfsdk_step(self, step):
+            if step == 5:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(sides, "LEAST_IMAGES", 20)
+    trainer = {"side_steps": 3, "steps": 4, "checkpoint_every": 2, "replay": 1}
+    mirrors(coco, eight_heads, "calm", **trainer).train()
+    with pytest.raises(KeyboardInterrupt):
+        mirrors(coco, eight_heads, plugins=[Stop()], **trainer).train()
+    monkeypatch.delattr("cfsdk_plugins.models.side_code.fit")
+    mirrors(coco, eight_heads, **trainer).train()
+    assert len({Path(out, "adapter/adapter_model.safetensors").read_bytes() for out in ("calm", "run")}) == 1
 
 
 def test_where_there_can_be_no_code_it_is_refused_or_announced(coco, clip, eight_heads, capsys):

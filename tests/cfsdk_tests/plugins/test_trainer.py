@@ -10,6 +10,7 @@ import cfsdk
 from cfsdk import LossValue, UserError
 from cfsdk_plugins.losses.softmax import MultiChoice
 from cfsdk_plugins.trainers import material
+from cfsdk_plugins.trainers.lora import Lora
 from cfsdk_plugins.trainers.muon import Muon
 
 
@@ -131,13 +132,45 @@ def test_bf16_trains_close_to_fp32(small):
     assert half == pytest.approx(full, rel=0.05)
 
 
-def test_a_nan_loss_stops_with_advice_and_keeps_the_sets(small):
+def test_a_scaled_loss_skips_a_step_that_overflows_and_resumes_at_its_scale(small, monkeypatch):
+    """fp16 itself needs a GPU, so its scaler is put on the CPU, at a scale that float32 overflows at."""
+    scalers, plain = [], Lora._accelerator
+
+    def scaled(self):
+        accelerator = plain(self)
+        accelerator.scaler = torch.amp.GradScaler("cpu", init_scale=2.0**127, backoff_factor=2.0**-120)
+        scalers.append(accelerator.scaler)
+        return accelerator
+
+    class Steep(cfsdk.Loss):
+        def compute(self, batch):
+            return LossValue(100 * batch.within_sets()[0][0].sum())
+
+    class Stop:
+        @cfsdk.hookimpl
+        def cfsdk_step(self, step):
+            if step == 3:
+                raise KeyboardInterrupt
+
+    monkeypatch.setattr(Lora, "_accelerator", scaled)
+    sections = {"loss": Steep(), "trainer": {"checkpoint_every": 2, "max_grad_norm": None}}
+    small("calm", **sections).train()
+    with pytest.raises(KeyboardInterrupt):
+        small(plugins=[Stop()], **sections).train()
+    small(**sections).train()
+    assert [scaler.get_scale() for scaler in scalers] == [2.0**7] * 3
+    assert history("run") == history("calm")
+
+
+@pytest.mark.parametrize("what", ["loss", "gradient"])
+def test_a_nan_stops_with_advice_and_keeps_the_sets(small, what):
     class Broken(cfsdk.Loss):
         def compute(self, batch):
-            return LossValue(batch.within_sets()[0][0].sum() * torch.nan)
+            total = batch.within_sets()[0][0].sum()
+            return LossValue(total * torch.nan if what == "loss" else (0 * total).sqrt())
 
-    with pytest.raises(UserError, match="the loss is nan at step 1"):
-        small(loss=Broken()).train()
+    with pytest.raises(UserError, match=f"the {what} is nan at step 1"):
+        small(loss=Broken(), trainer={"optimizer": "muon"}).train()
     assert len(list(cfsdk.Run("run").sets())) == 12
     assert not Path("run/adapter").exists()
 

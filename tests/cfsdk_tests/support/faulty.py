@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from pathlib import Path
 
 import cfsdk
@@ -20,10 +21,16 @@ def on_cue(place):
         file.write_text(" ".join(lines[1:]))
         if lines[0].startswith("SIG"):
             os.kill(os.getpid(), getattr(signal, lines[0]))
+        elif lines[0] == "hang":
+            os.kill(os.getppid(), signal.SIGTERM)
+            time.sleep(60)
+        elif lines[0] == "allocate":
+            import torch
+
+            torch.empty(2**60, dtype=torch.uint8)
         else:
-            raise {"memory": MemoryError(), "time": TimeoutError("too slow"), "user": cfsdk.UserError("mend it")}[
-                lines[0]
-            ]
+            errors = {"memory": MemoryError(), "time": TimeoutError("too slow"), "user": cfsdk.UserError("mend it")}
+            raise errors[lines[0]]
 
 
 def logged(prefix):
@@ -33,6 +40,9 @@ def logged(prefix):
 
 
 class Faulty(Shapes):
+    def prepare(self, photos, folder):
+        on_cue(f"prepare-{folder.name}")
+
     def render(self, canvas, scenes, task):
         on_cue(f"render-{task.sample.id}")
         return super().render(canvas, scenes, task)
