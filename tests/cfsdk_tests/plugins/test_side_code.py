@@ -71,7 +71,7 @@ def test_captions_learn_the_code_and_plain_libraries_load_what_was_trained(coco,
             errors.append(figures["sides"])
             seen.append(pipeline._model.encode_images(list(map(png, images)), True).detach())
 
-    pipeline = mirrors(coco, eight_heads, plugins=[Watcher()], steps=40, side_steps=60, learning_rate=0.005)
+    pipeline = mirrors(coco, eight_heads, plugins=[Watcher()], steps=40, learning_rate=0.005)
     pipeline.export("tuned")
     assert errors[-1] < 0.9 * errors[0]
     processor = AutoProcessor.from_pretrained("tuned")

@@ -110,6 +110,8 @@ def test_muon_steps_as_far_in_a_faint_direction_as_in_a_strong_one():
 
 
 def test_the_score_anchor_is_the_mean_squared_change_of_the_replayed_logits(coco, siglip):
+    file = coco / "annotations/captions_train2017.json"
+    file.write_text(file.read_text().replace(" and ", " near "))  # So that no set has one of them.
     pipeline = on_photos(coco, siglip, steps=2, warmup=0, learning_rate=0.02, anchor=0, score_anchor=3)
     sets = list(pipeline.generate().sets("train"))
     photos = material.photos([s for s in pipeline._reading.samples() if s.id in {i.source_id for i in sets}], 5)
