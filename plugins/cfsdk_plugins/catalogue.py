@@ -16,8 +16,11 @@ from cfsdk_plugins.trainers.options import LoraOptions
 
 _PLUGINS = {
     "source": {
+        "karpathy": ("sources.karpathy:Karpathy", "A Karpathy split of COCO or Flickr, as JSON."),
         "coco": ("sources.coco:Coco", "A COCO root, or one COCO annotation file."),
         "table": ("sources.table:Table", "A CSV, TSV, JSON Lines or Parquet table of image files and captions."),
+        "webdataset": ("sources.webdataset:WebDataset", "WebDataset shards: a tar file, or a folder of them."),
+        "folder": ("sources.folder:Folder", "A folder of images, each beside a .txt file of captions."),
         "shapes": ("sources.shapes:Shapes", "Random scenes of coloured shapes. It needs no files."),
     },
     "parser": {
@@ -25,6 +28,8 @@ _PLUGINS = {
         "openai": ("parsers.llm:OpenAI", "GPT-4o, or any compatible server, imagines a layout from the captions."),
         "local-llm": ("parsers.llm:LocalLlm", "A Llama in this process imagines a layout from the captions."),
         "detector": ("parsers.detector:Detector", "Finds objects with DETR, for photos without annotations."),
+        "open-vocabulary": ("parsers.detector:OpenVocabulary", "Finds objects of any named kind with OWL-ViT."),
+        "catalogue": ("parsers.catalogue:Catalogue", "Names products on a plain background from titles or columns."),
     },
     "variator": {
         "attribute": ("variators.attribute:Attribute", "Changes an entity's colour or type, or swaps two colours."),

@@ -6,6 +6,8 @@ import cv2
 import numpy as np
 from numpy.typing import NDArray
 
+from cfsdk import Entity, Scene
+from cfsdk_plugins.domain.backdrop import PLAIN
 from cfsdk_plugins.domain.nouns import words
 
 NAMES = words("red, orange, yellow, green, blue, purple, pink, brown, black, white, grey")
@@ -56,9 +58,10 @@ def share(rgb: NDArray[Any], mask: NDArray[np.bool_], colour: str) -> float:
     return float(found.mean())
 
 
-def can_repaint(rgb: NDArray[Any], mask: NDArray[np.bool_], name: str, colour: str | None) -> bool:
+def can_repaint(rgb: NDArray[Any], mask: NDArray[np.bool_], entity: Entity, scene: Scene) -> bool:
     """Say whether painting over its one colour would give an entity a new colour as a whole."""
-    return name in PAINTED_THINGS and colour in _REPAINTABLE and share(rgb, mask, str(colour)) >= 0.45
+    colour, painted = entity.attributes.get("colour", ""), entity.name in PAINTED_THINGS or scene.setting == PLAIN
+    return painted and colour in _REPAINTABLE and share(rgb, mask, colour) >= 0.45
 
 
 def repaint(rgb: NDArray[Any], mask: NDArray[np.bool_], old: str, new: str) -> NDArray[np.uint8]:

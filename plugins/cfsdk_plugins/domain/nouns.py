@@ -1,7 +1,10 @@
 """Everyday words for COCO's categories, and which categories are easily confused. The lists are model-labelled."""
 
-from functools import cache
+from contextlib import nullcontext
+from functools import cache, lru_cache
+from importlib.util import find_spec
 from typing import Any
+from unittest.mock import patch
 
 
 def words(text: str) -> tuple[str, ...]:
@@ -139,7 +142,9 @@ def lookalikes(name: str) -> set[str]:
 
 @cache
 def _english() -> Any:
-    import inflect  # Takes seconds, and `cfsdk plugins` should not pay for it.
+    # inflect has typeguard recompile each of its methods as it is imported, which takes seconds in every worker.
+    with patch("typeguard.typechecked", lambda function: function) if find_spec("typeguard") else nullcontext():
+        import inflect
 
     return inflect.engine()
 
@@ -148,8 +153,16 @@ def singular(name: str) -> str:
     return _SPOKEN[name][0] if name in _SPOKEN else name
 
 
+@lru_cache(maxsize=4096)
+def singular_of(word: str) -> str:
+    """Return the singular of a word that may be a plural. inflect would take the s off "dress" and "bus" too."""
+    return word if word.endswith(("ss", "us", "is")) or not word.isalpha() else _english().singular_noun(word) or word
+
+
 @cache
 def plural(name: str) -> str:
+    if name.startswith("pair of "):
+        return name.replace("pair", "pairs", 1)
     return _SPOKEN[name][1] if name in _SPOKEN else str(_english().plural_noun(name))
 
 

@@ -9,7 +9,7 @@ from pydantic import BaseModel, Field
 from cfsdk import ExistingPath, Photo, UserError
 from cfsdk_plugins.domain.nouns import words
 from cfsdk_plugins.evaluators.benchmark import Benchmark, BenchmarkOptions, Item
-from cfsdk_plugins.evaluators.captioned import read_karpathy
+from cfsdk_plugins.evaluators.captioned import read_source
 from cfsdk_plugins.evaluators.files import files_in, image_folder, read_json
 from cfsdk_plugins.evaluators.order import order_items
 
@@ -98,7 +98,7 @@ class Aro(Benchmark):
                 ]
                 yield from self._regions(file, split, records, pairs)
             else:
-                samples = read_karpathy(file, self.options.images)
+                samples = read_source(file, None, self.context, name="karpathy", images=self.options.images)
                 yield from order_items(samples, split, self.options.seed, self.context)
 
     def _regions(

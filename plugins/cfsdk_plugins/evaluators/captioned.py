@@ -1,4 +1,4 @@
-"""Reading captioned images for an evaluator: a Karpathy list, or anything that a source reads."""
+"""Reading captioned images for an evaluator, from anything that a source reads."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -6,12 +6,12 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, cast
 
-from pydantic import BaseModel, Field
+from pydantic import Field
 
 from cfsdk import Context, Dropped, ExistingPath, Sample, Source, UserError
 from cfsdk_plugins.evaluators.benchmark import BenchmarkOptions
-from cfsdk_plugins.evaluators.files import read_json
 from cfsdk_plugins.sources import coco_files
+from cfsdk_plugins.sources.karpathy import Karpathy
 
 
 class CaptionedOptions(BenchmarkOptions):
@@ -20,36 +20,22 @@ class CaptionedOptions(BenchmarkOptions):
     images: ExistingPath | None = None
     """The folder of images, if they lie apart."""
     split: str | None = None
-    """Which split of a COCO root to read. By default it is the test split, or else the validation split."""
+    """Which split to read. By default it is the test split, or else the validation split."""
     limit: int | None = Field(None, ge=1)
     """Read only the first this many images."""
 
 
-class _Record(BaseModel):
-    image: str
-    caption: list[str]
-
-
-def read_karpathy(file: Path, images: Path | None) -> list[Sample]:
-    samples = []
-    for record in read_json(file, list[_Record]):
-        places = [(images or file.parent) / name for name in (record.image, Path(record.image).name)]
-        path = next((place for place in places if place.is_file()), places[0])
-        samples.append(Sample(id=record.image, path=path, captions=tuple(record.caption)))
-    return samples
-
-
 def read_samples(options: Any, context: Context, **given: Any) -> list[Sample]:
     """Read the samples that some `CaptionedOptions` name. `given` holds more options for the source."""
-    data: Path = options.data
-    if data.is_file() and data.suffix.lower() == ".json":
-        with data.open("rb") as file:
-            if file.read(256).lstrip(b"\xef\xbb\xbf \t\r\n").startswith(b"["):
-                return read_karpathy(data, options.images)[: options.limit]
-    given = {"split": options.split or _default_split(data), "images": options.images, **given}
+    split = options.split or _default_split(options.data)
+    return read_source(options.data, options.limit, context, **{"split": split, "images": options.images, **given})
+
+
+def read_source(data: Path, limit: int | None, context: Context, **given: Any) -> list[Sample]:
+    """Read a data set in which no record may be broken."""
     source = cast(Source, context.create("source", {"path": data, **{k: v for k, v in given.items() if v}}))
     source.check()
-    records = list(islice(source.read(), options.limit))
+    records = list(islice(source.read(), limit))
     if broken := [record for record in records if isinstance(record, Dropped)]:
         raise UserError(
             f"{len(broken)} records of {data} cannot be scored, such as {broken[0].id}: {broken[0].reason}."
@@ -68,6 +54,8 @@ def with_captions(samples: Sequence[Sample], title: str, context: Context) -> li
 
 
 def _default_split(data: Path) -> str | None:
+    if Karpathy.recognises(data):
+        return "test"
     known = coco_files.splits_in(data / "annotations") or coco_files.splits_in(data) if data.is_dir() else []
     preferred = [split for start in ("test", "val") for split in reversed(known) if split.startswith(start)]
     return next(iter(preferred or (known if len(known) == 1 else ())), None)

@@ -194,6 +194,11 @@ class Adaptable(Model):
             self.unload()  # Merging uses the network up.
 
 
+def pixels_in_words(side: int, crops: bool, mean: Sequence[float], std: Sequence[float]) -> str:
+    fitted = "scaled and cropped at the centre" if crops else "scaled"
+    return f"RGB, {fitted} to {side} pixels square, less the mean {list(mean)}, over {list(std)}."
+
+
 @cache
 def _code_version(files: tuple[str, ...]) -> str:
     return hashlib.sha256(b"".join((Path(__file__).parent / name).read_bytes() for name in files)).hexdigest()

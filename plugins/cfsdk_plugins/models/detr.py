@@ -24,13 +24,9 @@ _SAME_OBJECT = 0.7  # Boxes whose intersection over union is greater are one obj
 _PART = 0.85  # The share of the smaller box that must lie in the other for the two to be nested.
 
 
-class DetrOptions(CheckpointOptions):
-    """What the parser and the filter `detector` share."""
+class DetectionOptions(CheckpointOptions):
+    """What all detectors share."""
 
-    checkpoint: CheckpointName = "facebook/detr-resnet-50"
-    """A DETR checkpoint: a Hugging Face hub id, or a folder."""
-    size: int = Field(512, ge=32)
-    """The shorter side at which an image is searched, in pixels. 800 finds smaller things, in thrice the time."""
     threshold: float = Field(0.8, ge=0, le=1)
     """The least score at which a thing is surely there."""
     doubt: float = Field(0.7, ge=0, le=1)
@@ -43,11 +39,20 @@ class DetrOptions(CheckpointOptions):
         return self
 
 
+class DetrOptions(DetectionOptions):
+    """What the parser and the filter `detector` share."""
+
+    checkpoint: CheckpointName = "facebook/detr-resnet-50"
+    """A DETR checkpoint: a Hugging Face hub id, or a folder."""
+    size: int = Field(512, ge=32)
+    """The shorter side at which an image is searched, in pixels. 800 finds smaller things, in thrice the time."""
+
+
 class Detr(Pretrained):
     """Turns an image into a scene whose complete categories are the detector's classes."""
 
-    model_type = "detr"
-    family = "a DETR object detector"
+    model_types = ("detr",)
+    family = "a DETR object detector; OWL-ViT is for the parser `open-vocabulary`"
     auto_class = "AutoModelForObjectDetection"
 
     def __init__(self, options: DetrOptions, context: Context) -> None:
@@ -93,7 +98,7 @@ class Detr(Pretrained):
 
 
 def entities_of(
-    scores: NDArray[Any], boxes: NDArray[Any], classes: dict[int, str], options: DetrOptions
+    scores: NDArray[Any], boxes: NDArray[Any], classes: dict[int, str], options: DetectionOptions
 ) -> tuple[Entity, ...]:
     """Make entities of detections, the surest first. A query that is torn between two classes gives one of each.
 

@@ -10,7 +10,7 @@ from torch.nn.functional import pad
 
 from cfsdk import Adaptation, Scene, UserError
 from cfsdk_plugins.models import side_code
-from cfsdk_plugins.models.adaptable import Adaptable, Side
+from cfsdk_plugins.models.adaptable import Adaptable, Side, pixels_in_words
 from cfsdk_plugins.models.low_rank import widen
 from cfsdk_plugins.models.network import Network
 from cfsdk_plugins.models.options import TransformersOptions
@@ -153,6 +153,16 @@ class DualEncoder(Adaptable):
 
     def _targets(self, adaptation: Adaptation) -> list[str]:
         return self._network.vision.targets(adaptation.vision) + self._network.text.targets(adaptation.text)
+
+    def preprocessing(self) -> dict[str, str]:
+        network = self._network
+        images, config = network.processor.image_processor, network.model.config
+        side, length = config.vision_config.image_size, config.text_config.max_position_embeddings
+        padding = "" if network.is_clip else ' Always pad with `padding="max_length"`, or the scores are wrong.'
+        return {
+            "Images": pixels_in_words(side, network.crops, images.image_mean, images.image_std),
+            "Texts": f"at most {length} tokens.{padding}",
+        }
 
     def _write(self, folder: Path) -> None:
         self._network.model.save_pretrained(folder)

@@ -17,13 +17,13 @@ class Pretrained:
     """A transformers model and its processor. Nothing imports torch until a result is asked for.
 
     Attributes:
-        model_type: The `model_type` that the checkpoint's config must have.
+        model_types: The values of `model_type` that the checkpoint's config may have.
         family: What to call such checkpoints in a message.
         auto_class: The name of the transformers class that loads the model.
         revision: Raise it when a change of code changes the stored results.
     """
 
-    model_type: ClassVar[str]
+    model_types: ClassVar[tuple[str, ...]]
     family: ClassVar[str]
     auto_class: ClassVar[str]
     revision: ClassVar[int] = 1
@@ -34,7 +34,7 @@ class Pretrained:
 
     def check(self) -> None:
         """Raise `UserError` unless the checkpoint is of the right family and has weights that may be loaded."""
-        if (found := self.checkpoint.config.get("model_type")) != self.model_type:
+        if (found := self.checkpoint.config.get("model_type")) not in self.model_types:
             raise UserError(f'{self.checkpoint.name} is a "{found}" model. Set `checkpoint` to {self.family}.')
         self.checkpoint.is_pickled  # noqa: B018 - raises if there are no usable weights.
 
@@ -73,14 +73,22 @@ class WithPretrained(Plugin, ABC):
     @abstractmethod
     def _model(self) -> Pretrained: ...
 
+    @property
+    def _models(self) -> list[Pretrained]:
+        """That one, and any that help it."""
+        return [self._model]
+
     def check(self) -> None:
-        self._model.check()
+        for model in self._models:
+            model.check()
 
     def fetch(self) -> None:
-        self._model.fetch()
+        for model in self._models:
+            model.fetch()
 
     def fingerprint(self) -> str:
-        return self._model.checkpoint.version
+        return " ".join(model.checkpoint.version for model in self._models)
 
     def unload(self) -> None:
-        self._model.unload()
+        for model in self._models:
+            model.unload()

@@ -18,7 +18,7 @@ _BATCH = 16
 class Vlm(Pretrained):
     """Encodes an image once for all its questions, and as one tile: splitting it would cost 17 times as much."""
 
-    model_type = "idefics3"
+    model_types = ("idefics3",)
     family = "a SmolVLM or Idefics3 model"
     auto_class = "AutoModelForImageTextToText"
 

@@ -10,10 +10,10 @@ from itertools import pairwise
 from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.domain.nouns import words
 
-_NUMBERS = {word: n for n, word in enumerate(words("two, three, four, five, six, seven, eight, nine, ten"), 2)}
-_NUMBERS |= {str(n): n for n in _NUMBERS.values()} | {"a": 1, "an": 1, "one": 1}
-_COLOURS = {name: name for name in colours.NAMES} | {"gray": "grey"}
-_OTHER_COLOURS = words("silver, gold, tan, beige, teal, maroon, colorful, striped")
+NUMBERS = {word: n for n, word in enumerate(words("two, three, four, five, six, seven, eight, nine, ten"), 2)}
+NUMBERS |= {str(n): n for n in NUMBERS.values()} | {"a": 1, "an": 1, "one": 1}
+COLOURS = {name: name for name in colours.NAMES} | {"gray": "grey"}
+OTHER_COLOURS = words("silver, gold, tan, beige, teal, maroon, colorful, striped")
 _ADJECTIVES = words(
     """small, little, big, large, young, old, older, tall, cute, long, huge, tiny, wooden, plastic, metal, leather,
     shiny, fluffy, furry, bright, dark, light, double, decker, city, school, passenger, parked, stuffed, adult, baby"""
@@ -90,9 +90,9 @@ def find_mentions(caption: str, names: frozenset[str]) -> list[Mention]:
             continue
         first, named = _modifiers(tokens, start)
         lead = tokens[first - 1] if first else ""
-        first -= lead in _NUMBERS or lead in _DETERMINERS
+        first -= lead in NUMBERS or lead in _DETERMINERS
         if not {lead, tokens[first - 1] if first else ""} & {"no", "without", "not"}:
-            stated = _NUMBERS.get(lead, 1)
+            stated = NUMBERS.get(lead, 1)
             count = stated if stated > 1 else None if is_plural else 1
             mentions.append(Mention(found, word, count, named, (first, at)))
     return mentions
@@ -100,19 +100,19 @@ def find_mentions(caption: str, names: frozenset[str]) -> list[Mention]:
 
 def _orange_is_a_colour(tokens: list[str], at: int) -> bool:
     before, (after, later) = tokens[at - 1] if at else "", [*tokens[at + 1 : at + 3], ".", "."][:2]
-    listed = after in ("and", ",") and later in _COLOURS
+    listed = after in ("and", ",") and later in COLOURS
     return listed or before in ("is", "are", "in", "painted") or (after.isalpha() and after not in _AFTER_THE_FRUIT)
 
 
 def _modifiers(tokens: list[str], noun: int) -> tuple[int, tuple[str, ...]]:
     """Walk back over a noun's adjectives. Return where they start, and the colours among them."""
-    tints, at = (*_COLOURS, *_OTHER_COLOURS), noun
+    tints, at = (*COLOURS, *OTHER_COLOURS), noun
     while at and (
         tokens[at - 1] in (*tints, *_ADJECTIVES)
         or (at > 1 and tokens[at - 1] in ("and", ",") and tokens[at - 2] in tints and tokens[at] in tints)
     ):
         at -= 1
-    return at, tuple(_COLOURS.get(token, token) for token in tokens[at:noun] if token in tints)
+    return at, tuple(COLOURS.get(token, token) for token in tokens[at:noun] if token in tints)
 
 
 def names_a_body_part(caption: str) -> bool:

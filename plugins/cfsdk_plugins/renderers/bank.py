@@ -69,7 +69,7 @@ def fill(photos: Iterable[tuple[Sample, Scene]], folder: Path, rules: CutoutRule
                 tone=pixels[mask].mean(axis=0).tolist(),
                 entity=entity.but(box=None, mask=None, look=file, resembles=tuple(sorted(doubts - {entity.name}))),
                 size=(width, height),
-                paintable=colours.can_repaint(pixels, mask, entity.name, entity.attributes.get("colour")),
+                paintable=colours.can_repaint(pixels, mask, entity, scene),
             )
             index.cutouts.append(cutout)
         if (square := empty_square(scene, pixels, _LEAST_BACKGROUND)) is not None:

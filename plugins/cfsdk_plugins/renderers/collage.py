@@ -61,7 +61,9 @@ def collage(parts: Sequence[tuple[Entity, Cutout]], bank: Bank, side: int, rng: 
     centres = [layout.box_of(entity).centre for entity, _ in parts]
     if len(pieces) == 1:
         offset = rng.uniform(0.22, 0.28)
-        pieces = [layout.moved(pieces[0], offset if centres[0][0] < 0.5 else 1 - offset, rng.uniform(0.4, 0.75))]
+        # A thing in the middle has no side to keep, and must not always get the same one.
+        left = (rng.random() if abs(centres[0][0] - 0.5) < 0.1 else centres[0][0]) < 0.5
+        pieces = [layout.moved(pieces[0], offset if left else 1 - offset, rng.uniform(0.4, 0.75))]
     else:
         across, down = (second - first for first, second in zip(*centres, strict=True))
         vertical = abs(down) > abs(across)

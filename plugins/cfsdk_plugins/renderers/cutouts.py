@@ -8,6 +8,7 @@ from numpy.typing import NDArray
 from pydantic import Field
 
 from cfsdk import Entity, Options, Scene
+from cfsdk_plugins.domain.backdrop import PLAIN, backdrop
 from cfsdk_plugins.domain.nouns import words
 from cfsdk_plugins.renderers.pixels import footprint
 
@@ -38,7 +39,7 @@ def flaw(entity: Entity, scene: Scene, pixels: NDArray[Any], rules: CutoutRules)
     """Return why an entity would not be recognisable once it is cut out, or None if it would be."""
     if not (entity.mask and entity.box and entity.clear):
         return "unclear or without a mask"
-    if entity.name in _NEED_CONTEXT:
+    if entity.name in _NEED_CONTEXT and scene.setting != PLAIN:
         return "needs its surroundings"
     mask = footprint(entity, pixels.shape).astype(np.uint8)
     area, (left, top, width, height) = int(mask.sum()), cv2.boundingRect(mask)
@@ -46,6 +47,8 @@ def flaw(entity: Entity, scene: Scene, pixels: NDArray[Any], rules: CutoutRules)
         return "tiny"
     if min(left, top, mask.shape[1] - left - width, mask.shape[0] - top - height) < 3:
         return "cut by the frame"
+    if scene.setting == PLAIN:  # Nothing hides it, and it was photographed to be recognised.
+        return None
     outline = max(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
     if cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA].max() < 0.97 * area:
         return "in pieces"
@@ -85,6 +88,8 @@ def empty_square(scene: Scene, pixels: NDArray[Any], least_side: int) -> NDArray
     """
     if not scene.complete or not all(entity.box for entity in scene.entities):
         return None
+    if scene.setting == PLAIN and (colour := backdrop(pixels)) is not None:
+        return np.full((least_side, least_side, 3), colour, np.uint8)
     free = np.ones(pixels.shape[:2], np.uint8)
     for entity in scene.entities:
         free[footprint(entity.but(mask=None), pixels.shape)] = 0

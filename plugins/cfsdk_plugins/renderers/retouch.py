@@ -50,9 +50,7 @@ class Retouch(Renderer):
             operations["mirror"] = ()
         if "recolour" in edits:
             operations["recolour"] = tuple(
-                e.id
-                for e in masked
-                if colours.can_repaint(pixels, footprint(e, pixels.shape), e.name, e.attributes.get("colour"))
+                e.id for e in masked if colours.can_repaint(pixels, footprint(e, pixels.shape), e, scene)
             )
         for entity in task.rng.sample(masked, len(masked)) if "erase" in edits else ():
             if decoy := self._decoy(entity, scene, pixels, task.rng):

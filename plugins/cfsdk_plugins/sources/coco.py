@@ -8,6 +8,7 @@ from typing import Any
 from cfsdk import Dropped, ExistingPath, Sample, Scene, Skip, Source, SourceOptions, UserError
 from cfsdk_plugins.sources import coco_files
 from cfsdk_plugins.sources.coco_objects import read_object
+from cfsdk_plugins.sources.names import file_in, file_name, tidied
 
 
 class Coco(Source):
@@ -31,6 +32,10 @@ class Coco(Source):
             return path.suffix.lower() == ".json"
         return (path / "annotations").is_dir() or bool(coco_files.splits_in(path))
 
+    @classmethod
+    def is_annotated(cls, options: Any) -> bool:
+        return coco_files.has_objects(coco_files.locate(options.path, options.split).annotations[0])
+
     def read(self) -> Iterator[Sample | Dropped]:
         files = coco_files.locate(self.options.path, self.options.split)
         index = _Index(files.annotations)
@@ -48,7 +53,7 @@ class Coco(Source):
         folders = [self.options.images] if self.options.images else folders
         names = [_file_name(image) for image in index.images.values()]
         for folder in folders:
-            if not names or any((folder / name).is_file() for name in names):
+            if not names or any(file_in(folder, name).is_file() for name in names):
                 return folder
         raise UserError(
             f"none of the images of {index.first} (such as {names[0]!r}) is in {' or '.join(map(str, folders))}. "
@@ -79,9 +84,9 @@ class Coco(Source):
         complete = index.names if self.options.exhaustive and id in index.annotated else frozenset()
         return Sample(
             id=id,
-            path=folder / _file_name(image),
+            path=file_in(folder, _file_name(image)),
             size=size,
-            captions=tuple(" ".join(caption.split()) for caption in captions if caption.strip()),
+            captions=tidied(captions),
             scene=Scene(entities=tuple(entities), complete=complete),
             licence=index.licences.get(_id(image.get("license")), ""),
             url=str(image.get("flickr_url") or image.get("coco_url") or ""),
@@ -129,4 +134,4 @@ def _id(value: Any) -> str:
 
 
 def _file_name(image: dict[str, Any]) -> str:
-    return str(image.get("file_name") or "").strip().replace("\\", "/")
+    return file_name(image.get("file_name"))

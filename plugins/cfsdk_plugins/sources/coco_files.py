@@ -52,6 +52,14 @@ def _choose_split(folder: Path, split: str) -> str:
     return matches[0]
 
 
+def has_objects(file: Path) -> bool:
+    """Say, without parsing a large file, whether it annotates any objects."""
+    if named := _NAME.fullmatch(file.name):
+        return named[1] == "instances"
+    content = file.read_bytes()
+    return any('"category_id"'.encode(encoding) in content for encoding in ("utf-8", "utf-16-le", "utf-16-be"))
+
+
 def _compact(record: dict[str, Any]) -> dict[str, Any]:
     """Pack polygons as soon as they are parsed. As lists of floats, those of COCO train2017 would take 1.5 GB."""
     polygons = record.get("segmentation")
@@ -61,12 +69,16 @@ def _compact(record: dict[str, Any]) -> dict[str, Any]:
     return record
 
 
-def read(file: Path) -> dict[str, Any]:
-    """Parse an annotation file, and check the outline that every record depends on."""
+def parsed(file: Path) -> Any:
     try:
-        content = json.loads(file.read_bytes(), object_hook=_compact)
+        return json.loads(file.read_bytes(), object_hook=_compact)
     except (ValueError, RecursionError) as error:
         raise UserError(f"{file} is not valid JSON in UTF-8 ({error}). Mend it, or download it again.") from None
+
+
+def read(file: Path) -> dict[str, Any]:
+    """Parse an annotation file, and check the outline that every record depends on."""
+    content = parsed(file)
     if not isinstance(content, dict) or not all(isinstance(content.get(k), list) for k in ("images", "annotations")):
         raise UserError(f'{file} is not in COCO format: it needs the lists "images" and "annotations".')
     required = {"images": ("id",), "annotations": ("image_id",), "categories": ("id", "name"), "licenses": ()}

@@ -4,18 +4,21 @@ import codecs
 import csv
 import io
 import json
+import re
 from collections.abc import Callable, Collection, Iterator
+from contextlib import suppress
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
 from cfsdk import UserError
+from cfsdk_plugins.sources.names import IMAGE_SUFFIXES
 
 SUFFIXES = (".csv", ".tsv", ".jsonl", ".parquet")
 _MOST_TITLE_ROWS = 10
 
-Row = tuple[str, dict[str, Any]]
-"""Where a row is, such as "line 7", and its cells under their columns' plain names."""
+Row = tuple[str, dict[str, Any] | str]
+"""Where a row is, such as "line 7", and its cells under their columns' plain names, or else what is wrong with it."""
 
 
 def plain(name: object) -> str:
@@ -27,11 +30,12 @@ def read_rows(file: Path, known: Collection[str], note: Callable[[str], None]) -
     """Yield the rows that are not blank. The header of a CSV file is the first row with a `known` column."""
     if file.suffix.lower() == ".parquet":
         return _parquet_rows(file)
-    text = _decoded(file, note)
+    text = decoded(file, note)
     return _json_rows(file, text) if file.suffix.lower() == ".jsonl" else _csv_rows(file, text, known)
 
 
-def _decoded(file: Path, note: Callable[[str], None]) -> str:
+def decoded(file: Path, note: Callable[[str], None]) -> str:
+    """Read text in UTF-8 or UTF-16, or else in Windows-1252 with a warning."""
     data = file.read_bytes()
     wide = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
     for encoding in ("utf-16",) if wide else ("utf-8-sig", "cp1252"):
@@ -62,8 +66,8 @@ def _csv_rows(file: Path, text: str, known: Collection[str]) -> Iterator[Row]:
                 if reader.line_num > line + 1:
                     _refuse_an_open_quote(file, line + 1, lines[line : reader.line_num], delimiter)
                 if any(cell.strip() for cell in row[len(header) :]):
-                    raise UserError(f"{file}, line {line + 1}: it has more cells than the header. Quote its text.")
-                if any(cell.strip() for cell in row):
+                    yield f"line {line + 1}", "it has more cells than the header; quote its text"
+                elif any(cell.strip() for cell in row):
                     yield f"line {line + 1}", dict(zip(header, row, strict=False))
                 line = reader.line_num
         except csv.Error as error:
@@ -73,13 +77,13 @@ def _csv_rows(file: Path, text: str, known: Collection[str]) -> Iterator[Row]:
 
 
 def _refuse_an_open_quote(file: Path, line: int, row: list[str], delimiter: str) -> None:
-    """A row may span several lines only if its quotes are well formed."""
-    try:
-        list(csv.reader(row, delimiter=delimiter, skipinitialspace=True, strict=True))
-    except csv.Error:
-        raise UserError(
-            f"{file}, line {line}: a quote is not closed, so the rows after it would be lost. Close it."
-        ) from None
+    """A row may span several lines only if its quotes are well formed, and no image's row lies between them."""
+    with suppress(csv.Error):
+        (cells,) = csv.reader(row, delimiter=delimiter, skipinitialspace=True, strict=True)
+        within = (part for cell in cells if delimiter in cell for part in re.split(f"[{delimiter}\r\n]", cell))
+        if not any(part.strip().lower().endswith(IMAGE_SUFFIXES) for part in within):
+            return
+    raise UserError(f"{file}, line {line}: a quote is not closed, so the rows after it would be lost. Close it.")
 
 
 def _json_rows(file: Path, text: str) -> Iterator[Row]:
@@ -88,7 +92,7 @@ def _json_rows(file: Path, text: str) -> Iterator[Row]:
             try:
                 yield f"line {number}", {plain(name): value for name, value in json.loads(line).items()}
             except (ValueError, AttributeError, RecursionError):
-                raise UserError(f"{file}, line {number}: this is not a JSON object. Mend or remove it.") from None
+                yield f"line {number}", "this is not a JSON object; mend or remove it"
 
 
 def _parquet_rows(file: Path) -> Iterator[Row]:

@@ -1,8 +1,10 @@
 """What a source yields."""
 
 import hashlib
+from contextlib import suppress
 from pathlib import Path
 from typing import BinaryIO
+from warnings import catch_warnings
 
 import numpy as np
 from PIL import Image, ImageOps
@@ -11,6 +13,7 @@ from cfsdk._data.scene import Scene, Value
 from cfsdk._errors import Skip
 
 UNREADABLE = (OSError, ValueError, SyntaxError, Image.DecompressionBombError)
+_MOST_PIXELS = 120_000_000
 
 
 class Credit(Value):
@@ -41,6 +44,7 @@ class Sample(Value):
         licence: Its licence.
         url: Where it came from.
         group: Samples of one group land on the same side of the train and held-out split.
+        facts: What its record says of the thing shown: its "name", "colour" or "count".
     """
 
     id: str
@@ -51,6 +55,7 @@ class Sample(Value):
     licence: str = ""
     url: str = ""
     group: str | None = None
+    facts: dict[str, str] = {}  # noqa: RUF012
 
     @property
     def credit(self) -> Credit:
@@ -72,12 +77,24 @@ class Sample(Value):
             raise Skip(f"unreadable photo: {self.path}: {error}; replace the file") from None
 
 
+def _opened(file: Path | BinaryIO) -> Image.Image:
+    """Read an image's header. Pillow's own limits lie on both sides of ours."""
+    with (
+        suppress(Image.DecompressionBombError),
+        catch_warnings(action="ignore", category=Image.DecompressionBombWarning),
+    ):
+        if (stored := Image.open(file)).width * stored.height <= _MOST_PIXELS:
+            return stored
+        stored.close()
+    raise ValueError(f"it has more than {_MOST_PIXELS:,} pixels")
+
+
 def open_image(file: Path | BinaryIO, size: tuple[int, int] | None = None) -> Image.Image:
     """Decode an image to upright 8-bit RGB, on white where it is transparent.
 
     With `size`, the image must have that shape at some scale. It stays unturned if only that way has it.
     """
-    with Image.open(file) as stored:
+    with _opened(file) as stored:
         stored.load()
         choices = [ImageOps.exif_transpose(stored), stored.copy()]
     if size is not None:
@@ -86,8 +103,12 @@ def open_image(file: Path | BinaryIO, size: tuple[int, int] | None = None) -> Im
         if not choices:
             raise ValueError(f"it is {found[0]}x{found[1]} pixels, but was annotated at {size[0]}x{size[1]}")
     image = choices[0]
-    if image.mode.startswith("I;16"):  # Pillow's own conversion clips these to white.
-        image = Image.fromarray((np.asarray(image) >> 8).astype(np.uint8))
+    if image.mode.startswith(("I", "F")):  # Pillow's own conversion clips these to white or black.
+        values = np.nan_to_num(np.asarray(image, float)).clip(0)
+        # Only the 16-bit modes say what white is. For the others it is the least usual value that holds them all.
+        tops = [2**16 - 1] if ";16" in image.mode else [1] * (image.mode == "F") + [255, 2**16 - 1, 2**31 - 1]
+        white = next((top for top in tops if values.max() <= top), values.max())
+        image = Image.fromarray((values * (255 / white)).round().astype(np.uint8))
     if image.has_transparency_data:
         image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
     return image.convert("RGB")

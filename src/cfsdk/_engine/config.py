@@ -1,6 +1,7 @@
 """A run's config: validated whole, before any plugin is built."""
 
 from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -17,8 +18,8 @@ from cfsdk._roles.plugin import Options, Plugin
 
 M = TypeVar("M", bound=BaseModel)
 
-_ONE = {"data": "source", **{role: role for role in ("parser", "renderer", "model", "loss", "trainer", "executor")}}
-_MANY = {"variators": "variator", "filters": "filter", "evaluators": "evaluator"}
+ONE = {"data": "source", **{role: role for role in ("parser", "renderer", "model", "loss", "trainer", "executor")}}
+MANY = {"variators": "variator", "filters": "filter", "evaluators": "evaluator"}
 
 
 class Choice(BaseModel):
@@ -70,10 +71,23 @@ class Config(BaseModel):
     @property
     def incidental(self) -> list[str]:
         """The dotted keys that decide how the work is done, and never what comes of it."""
-        choices = {key: getattr(self, key) for key in _ONE}
-        choices |= {f"{key}.{index}": choice for key in _MANY for index, choice in enumerate(getattr(self, key))}
-        options = [f"{key}.{name}" for key, choice in choices.items() for name in choice.incidental]
+        options = [f"{key}.{name}" for key, choice in self._choices().items() for name in choice.incidental]
         return ["executor", "report", *options]
+
+    @property
+    def at_default(self) -> list[str]:
+        """The dotted keys that have their default. A run from before such an option existed had that value too."""
+        sections = {"sets": self.sets} | {key: choice.options for key, choice in self._choices().items()}
+        return [
+            f"{key}.{name}"
+            for key, options in sections.items()
+            for name, field in type(options).model_fields.items()
+            if getattr(options, name) == field.default
+        ]
+
+    def _choices(self) -> dict[str, Choice]:
+        choices = {key: getattr(self, key) for key in ONE}
+        return choices | {f"{key}.{index}": choice for key in MANY for index, choice in enumerate(getattr(self, key))}
 
 
 def validate(model: type[M], values: Mapping[str, Any], noun: str = "option") -> M:
@@ -143,19 +157,34 @@ def load_config(
     changes = [(f"{config}: " if in_file else "", str(key), value) for key, value in layer.items()]
     changes += [("", key, value) for key, value in overrides]
     tree = read_preset(preset or ("cpu" if any(_names_data(key, value) for _, key, value in changes) else "quickstart"))
-    origins = {}
-    for origin, key, value in changes:
-        origins[key.partition(".")[0]] = origin
-        try:
-            tree = assign(tree, key, as_source(registry, value) if key == "data" else value)
-        except UserError as error:
-            raise UserError(f"{origin}{key}: {error}") from None
-    for key, value in tree.items():
-        try:
-            tree[key] = _section(registry, key, value)
-        except UserError as error:
-            raise UserError(f"{origins.get(key, '')}{key}: {error}") from None
-    return validate(Config, tree, "key")
+    origins = {key.partition(".")[0]: origin for origin, key, _ in changes}
+
+    def changed(tree: dict[str, Any], of_data: bool) -> dict[str, Any]:
+        for origin, key, value in (change for change in changes if of_data == (change[1].partition(".")[0] == "data")):
+            with _blaming(f"{origin}{key}"):
+                tree = assign(tree, key, as_source(registry, value) if key == "data" else value)
+        return tree
+
+    # The data comes first, as it decides which of the preset's settings the rest is laid over.
+    unannotated, tree = tree.pop("unannotated", {}), changed(tree, True)
+    with _blaming(f"{origins.get('data', '')}data"):
+        data = _section(registry, "data", tree["data"])
+        source = data.origin if isinstance(data.origin, Plugin) else factory_of(data.origin)
+        if unannotated and not getattr(source, "is_annotated", lambda _: True)(data.options):
+            tree |= unannotated
+    sections = {"data": data}
+    for key, value in changed(tree, False).items():
+        with _blaming(f"{origins.get(key, '')}{key}"):
+            sections[key] = data if key == "data" else _section(registry, key, value)
+    return validate(Config, sections, "key")
+
+
+@contextmanager
+def _blaming(where: str) -> Iterator[None]:
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None
 
 
 def _names_data(key: str, value: Any) -> bool:
@@ -178,21 +207,22 @@ def as_source(registry: Registry, given: Any) -> Any:
         near = suggestion(str(path), (record.name for record in sources))
         raise UserError(f"{path} does not exist.{near or ' Correct the path.'}")
     for record in sources:
-        if getattr(factory_of(record), "recognises", lambda _: False)(path):
-            return {"name": record.name, **given}
+        with suppress(UserError):  # A broken plugin harms no other, and `cfsdk plugins` reports it.
+            if getattr(factory_of(record), "recognises", lambda _: False)(path):
+                return {"name": record.name, **given}
     listed = "; ".join(f"{record.name}: {record.summary.rstrip('.')}" for record in sources)
     raise UserError(f"no source recognises {path}. The sources are {listed}.")
 
 
 def _section(registry: Registry, key: str, value: Any) -> Any:
-    if key in _ONE:
-        return choose(registry, _ONE[key], value)
-    if key in _MANY:
+    if key in ONE:
+        return choose(registry, ONE[key], value)
+    if key in MANY:
         if value is None:
             raise UserError("give a list; an empty one is written [].")
-        choices = [choose(registry, _MANY[key], v) for v in (value if isinstance(value, list | tuple) else [value])]
+        choices = [choose(registry, MANY[key], v) for v in (value if isinstance(value, list | tuple) else [value])]
         if key != "variators" and len({choice.name for choice in choices}) < len(choices):
-            raise UserError(f"results are stored by name, so list each {_MANY[key]} once.")
+            raise UserError(f"results are stored by name, so list each {MANY[key]} once.")
         return choices
     if key in ("sets", "report"):
         if not isinstance(value, Mapping):

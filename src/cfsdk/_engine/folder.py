@@ -2,7 +2,6 @@
 
 import json
 import shutil
-from collections import Counter
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from itertools import count
@@ -36,9 +35,9 @@ class Busy(UserError):
 class RunFolder:
     """A run's folder. `run.json` records its format version, and the key of each finished step."""
 
-    def __init__(self, path: Path, incidental: Collection[str] = ()) -> None:
-        """`incidental` holds the dotted keys in which two configs of one run may differ."""
-        self.path, self._incidental = path, incidental
+    def __init__(self, path: Path, incidental: Collection[str] = (), at_default: Collection[str] = ()) -> None:
+        """Two configs of one run may differ in the dotted keys `incidental`, and the stored may lack `at_default`."""
+        self.path, self._incidental, self._at_default = path, incidental, at_default
 
     def read(self, name: str, default: Any = None) -> Any:
         """Read one of its JSON or JSON Lines files."""
@@ -85,7 +84,8 @@ class RunFolder:
             if self.path.exists() and (self.path.is_file() or any(self.path.glob("[!.]*"))):
                 raise UserError(f"{self.path} exists and is not a cfsdk run. Choose a new or empty folder for --out.")
         elif (self.path / "config.yaml").is_file() or self.manifest["steps"]:
-            changes = list(_differences(without(self.config, self._incidental), without(config, self._incidental)))
+            old, new = (without(each, self._incidental) for each in (self.config, config))
+            changes = list(_differences(old, new, self._at_default))
             if changes:
                 raise UserError(
                     f"{self.path} holds a run with another config ({'; '.join(changes[:3])}). "
@@ -169,19 +169,14 @@ class RunFolder:
         write_jsonl(self.path / "dropped.jsonl", ({"id": d.id, "stage": d.stage, "reason": d.reason} for d in drops))
 
 
-def count_drops(drops: Sequence[Dropped]) -> list[tuple[Dropped, int]]:
-    """Group drops by stage and kind of reason. Return an example and the count of each, the commonest first."""
-    kinds = [(drop.stage, drop.reason.partition(":")[0]) for drop in drops]
-    return [(drops[kinds.index(kind)], times) for kind, times in Counter(kinds).most_common()]
-
-
-def _differences(old: Any, new: Any, key: str = "") -> Iterator[str]:
+def _differences(old: Any, new: Any, optional: Collection[str], key: str = "") -> Iterator[str]:
     if isinstance(old, Mapping) and isinstance(new, Mapping) and old.get("name") == new.get("name"):
         for name in {**old, **new}:
-            yield from _differences(old.get(name), new.get(name), f"{key}{key and '.'}{name}")
+            if name in old or f"{key}.{name}" not in optional:
+                yield from _differences(old.get(name), new.get(name), optional, f"{key}{key and '.'}{name}")
     elif isinstance(old, list) and isinstance(new, list) and len(old) == len(new):
         for index, pair in enumerate(zip(old, new, strict=True)):
-            yield from _differences(*pair, f"{key}.{index}")
+            yield from _differences(pair[0], pair[1], optional, f"{key}.{index}")
     elif old != new:
         yield f"{key} is {_brief(old)} there and {_brief(new)} here"
 

@@ -1,10 +1,12 @@
 """Running the stages that make sets, shard by shard, and resuming them."""
 
-from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
+from pathlib import Path
+from tempfile import TemporaryDirectory
 from typing import Any
 
 from cfsdk._data.sample import Dropped, Sample
@@ -13,9 +15,11 @@ from cfsdk._engine.config import Config
 from cfsdk._engine.crew import Crew, Order, total
 from cfsdk._engine.custody import forgive, holding
 from cfsdk._engine.dispatch import Blueprint, Dispatch
+from cfsdk._engine.drops import low_yield, require_usable
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.reading import Reading
 from cfsdk._engine.stages import PARSE, RENDER, VARY, Stage, Survey, survey
+from cfsdk._engine.steps import Plan
 from cfsdk._engine.store import Shard, records_table
 from cfsdk._engine.workshop import Workshop
 from cfsdk._files import atomic_path
@@ -24,6 +28,7 @@ from cfsdk._roles.learning import Adaptation
 from cfsdk._roles.plugin import Plugin
 
 SHARD_SIZE = 64
+_SHARDS_FOR_A_TRIAL = 5
 # For each pixel that the config allows. It is low because few sets are full or square, and some photos give none.
 _LEAST_BYTES_PER_PIXEL = 0.04
 
@@ -116,6 +121,36 @@ class Generation:
         missing = sum(len(self._waiting(found)) for found in self.survey(stages)[RENDER:])
         return each * missing, each * len(self.records) if len(stages) == len(self.names) else 0
 
+    def try_a_sample(self, stages: list[Stage], adaptation: Adaptation | None) -> None:
+        """Before much data is parsed, plan the sets of its first shard, and warn if there are few."""
+        if len(stages) <= VARY or len(self._stamps) < _SHARDS_FOR_A_TRIAL or self.survey(stages[:1])[0].stored:
+            return
+        self._make(stages[:1], [0], self._blueprint(adaptation), False)
+        made = [self.survey(stages[:1])[0].stored[0]]
+        with TemporaryDirectory(prefix=".trial-", dir=self._context.cache) as name:
+            # A paid variator's replies would not serve the real stage, so then only the parser is tried.
+            if self._crew.needs(VARY) != "network" and not self.estimate(stages[: VARY + 1]).get("vary"):
+                self._crew.prepare(VARY, made, Path(name))
+                made.append(Shard(Path(name, "plans.parquet")))
+                self._crew.make(Order(VARY, made[0], made[1], Path(name), False), lambda _: None)
+            first = self.records[:SHARD_SIZE]
+            drops = [r for r in first if isinstance(r, Dropped)] + [drop for shard in made for drop in shard.drops]
+            yielding = _sources_in(made[1:]) if made[1:] else made[0].rows
+        if warning := low_yield(yielding, len(first), drops, "the first"):
+            self._context.progress.note(warning)
+
+    def review(self, stages: list[Stage]) -> None:
+        """Once the last of some stages is whole, stop if the photos are broken, and warn if few have given a set."""
+        if len(stages) - 1 == PARSE:
+            require_usable(self.drops(stages), len(self.records), self._reading.source.options.most_broken)
+        elif len(stages) - 1 == VARY:
+            yielding = _sources_in(self.survey(stages)[VARY].stored.values())
+            if warning := low_yield(yielding, len(self.records), self.drops(stages), "the"):
+                self._context.progress.note(warning)
+
+    def _blueprint(self, adaptation: Adaptation | None) -> Blueprint:
+        return Blueprint(self._config, adaptation=adaptation, **self._workshop.settings)
+
     def run(
         self, stages: list[Stage], adaptation: Adaptation | None, share: slice = slice(None), retry: bool = False
     ) -> Iterator[Survey]:
@@ -127,8 +162,7 @@ class Generation:
             share: The shards to make. With only some, the work ends at a filter that must first see all sets.
             retry: Whether to make again the shards that a passing fault has cost a record.
         """
-        blueprint = Blueprint(self._config, adaptation=adaptation, **self._workshop.settings)
-        everything = range(len(self._stamps))
+        blueprint, everything = self._blueprint(adaptation), range(len(self._stamps))
         try:
             for index, stage in enumerate(stages):
                 so_far = stages[: index + 1]
@@ -204,6 +238,10 @@ class Generation:
         if not shard.is_done():
             shard.write(records_table(map(self._reading.json, self._samples(number))))
         return shard
+
+
+def _sources_in(planned: Iterable[Shard]) -> int:
+    return sum(len({plan.source.source_id for plan in shard.records(Plan)}) for shard in planned)
 
 
 def _least_side(renderer: Plugin) -> int:

@@ -1,7 +1,9 @@
 """Laying a config file, arguments and `--set` values over a preset."""
 
+import math
 from collections.abc import Collection, Mapping
 from importlib import resources
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -10,6 +12,7 @@ import yaml
 from cfsdk._errors import UserError, suggestion
 
 _PRESETS = resources.files("cfsdk") / "_presets"
+_MOST_LEVELS, _MOST_VALUES, _MOST_BYTES = 32, 50_000, 10**6
 
 
 def read_preset(name: str) -> dict[str, Any]:
@@ -21,7 +24,28 @@ def read_preset(name: str) -> dict[str, Any]:
 
 
 class _Loader(yaml.SafeLoader):
-    """Refuses a repeated key, where YAML readers silently keep the last."""
+    """Refuses a repeated key, where YAML readers silently keep the last, and what would take long to expand."""
+
+    def __init__(self, stream: str | bytes) -> None:
+        super().__init__(stream)
+        self._level, self._extents = 0, dict[int, tuple[int, int]]()
+
+    def compose_node(self, parent: Any, index: Any) -> Any:
+        """Measure each node as it would be with its aliases written out."""
+        alias, mark = self.check_event(yaml.AliasEvent), self.peek_event().start_mark  # type: ignore[no-untyped-call]
+        self._level += 1
+        node: Any = super().compose_node(parent, index) if self._level <= _MOST_LEVELS else None
+        self._level -= 1
+        if node and not alias:
+            parts = [] if isinstance(node, yaml.ScalarNode) else node.value
+            inner = [self._extents[id(p)] for p in (chain(*parts) if isinstance(node, yaml.MappingNode) else parts)]
+            self._extents[id(node)] = 1 + sum(n for n, _ in inner), 1 + max((depth for _, depth in inner), default=0)
+        # An alias of a node that is not finished yet lies within it, without end.
+        values, depth = self._extents.get(id(node), (0, math.inf))
+        if values > _MOST_VALUES or depth > _MOST_LEVELS:
+            problem = f"it has more than {_MOST_VALUES:,} values or {_MOST_LEVELS} levels, aliases included"
+            raise yaml.MarkedYAMLError(problem=problem, problem_mark=mark)
+        return node
 
     def construct_mapping(self, node: yaml.MappingNode, deep: bool = False) -> dict[Any, Any]:
         seen = set()
@@ -46,6 +70,8 @@ def parse_yaml(text: str | bytes, where: str) -> Any:
 def read_config(path: Path) -> dict[str, Any]:
     if not path.is_file():
         raise UserError(f"{path}: there is no such config file. Correct the path; a data set goes after --data.")
+    if path.stat().st_size > _MOST_BYTES:
+        raise UserError(f"{path}: a config has at most {_MOST_BYTES:,} bytes. A data set goes after --data.")
     layer = parse_yaml(path.read_bytes(), str(path))
     if not isinstance(layer, dict):
         raise UserError(f"{path}: a config is a mapping of keys, such as `loss: sigmoid`.")

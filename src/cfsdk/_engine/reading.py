@@ -1,7 +1,9 @@
 """A run's source records, less the training photos that its evaluators score."""
 
+import re
 import zlib
 from collections.abc import Mapping, Sequence
+from fnmatch import fnmatchcase
 from functools import cached_property
 from itertools import islice
 from typing import Any
@@ -10,12 +12,23 @@ from cfsdk._data.sample import Dropped, Sample
 from cfsdk._data.scene import Scene
 from cfsdk._data.sets import Split
 from cfsdk._engine.config import Config
+from cfsdk._engine.drops import require_usable
 from cfsdk._engine.overlap import Trace, shared, traces_of
 from cfsdk._engine.steps import split_of
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError
 from cfsdk._roles.evaluating import Evaluator
-from cfsdk._roles.generation import Source
+from cfsdk._roles.generation import Source, SourceOptions
+
+
+def _is_licensed(sample: Sample, options: SourceOptions) -> bool:
+    """A licence is often a name and an address, and a pattern may match either."""
+    texts = [text.casefold() for text in (sample.licence, *re.split(r" (?=https?:)", sample.licence))]
+
+    def matches(patterns: Sequence[str]) -> bool:
+        return any(fnmatchcase(text, pattern.casefold()) for text in texts for pattern in patterns)
+
+    return (not options.licences or matches(options.licences)) and not matches(options.without_licences)
 
 
 class _Unpacking(Sequence[Sample]):
@@ -50,6 +63,9 @@ class Reading:
         records, bare = [], Scene()
         self._packed.clear()
         for record in islice(self.source.read(), self.source.options.limit or self._needed):
+            if isinstance(record, Sample) and not _is_licensed(record, self.source.options):
+                reason = f'other licence: "{record.licence}" is ruled out by data.licences or data.without_licences'
+                record = Dropped(id=record.id, reason=reason, stage="licence")
             if isinstance(record, Sample):
                 if record.id in self._packed:
                     raise UserError(
@@ -60,6 +76,7 @@ class Reading:
             records.append(record)
         if not records:
             raise UserError("data: the source holds no images.")
+        require_usable([r for r in records if isinstance(r, Dropped)], len(records), self.source.options.most_broken)
         return records
 
     def samples(self, split: Split | None = None) -> Sequence[Sample]:

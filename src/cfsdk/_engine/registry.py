@@ -38,7 +38,7 @@ class Registry:
         for point in sorted(points, key=lambda p: (not p.module_name.startswith("cfsdk_plugins."), p.module_name)):
             try:
                 self._register(point.load())
-            except Exception as error:
+            except (Exception, SystemExit) as error:
                 self.problems.append(f"{point.module_name} failed to load: {type(error).__name__}: {error}")
         for provider in providers:
             self._register(provider)
@@ -69,9 +69,18 @@ class Registry:
     def find(self, role: str, name: str) -> PluginRecord:
         if (role, name) in self.records:
             return self.records[role, name]
-        near = suggestion(name, (known for r, known in self.records if r == role))
+        raise self._unknown(role, name, (known for r, known in self.records if r == role))
+
+    def named(self, name: str) -> list[PluginRecord]:
+        """Return the one or more plugins that NAME or ROLE:NAME means."""
+        if found := [r for r in self.records.values() if name in (r.name, f"{r.role}:{r.name}")]:
+            return found
+        raise self._unknown("plugin", name, (":".join(key) if ":" in name else key[1] for key in self.records))
+
+    def _unknown(self, what: str, name: str, known: Iterable[str]) -> UserError:
         broken = f" Some plugins cannot be used: {'; '.join(self.problems)}." if self.problems else ""
-        raise UserError(f'no {role} is named "{name}".{near} `cfsdk plugins` lists them all.{broken}')
+        near = suggestion(name, known)
+        return UserError(f'no {what} is named "{name}".{near} `cfsdk plugins` lists them all.{broken}')
 
     def name_of(self, plugin: Plugin) -> str:
         """Return the name under which a plugin object's class is registered, or else the class's import path."""

@@ -19,6 +19,8 @@ from cfsdk._roles.generation import Filter, Parser, Renderer, Task, Variator
 Report = Callable[[str], None]
 """Records the reason why a member was dropped from a set that goes on."""
 
+_LEAST_SIDE = 16
+
 
 class Parsed(Value):
     """A sample with its scene."""
@@ -50,7 +52,10 @@ def split_of(sample: Sample, heldout: float) -> Split:
 
 
 def parse(sample: Sample, parser: Parser, heldout: float) -> Parsed:
-    scene = parser.parse(sample, sample.open() if sample.path else None)
+    image = sample.open() if sample.path else None
+    if image and min(image.size) < _LEAST_SIDE:
+        raise Skip(f"tiny photo: {sample.path} is {image.width}x{image.height}; each side needs {_LEAST_SIDE} pixels")
+    scene = parser.parse(sample, image)
     # A parsed scene replaces the annotations, unless it was imagined: then only they tell what the photo shows.
     kept = sample if scene.requested else sample.but(scene=Scene())
     return Parsed(sample=kept, scene=scene, split=split_of(sample, heldout))

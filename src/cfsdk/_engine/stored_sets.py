@@ -1,7 +1,8 @@
 """A run's training sets as a sequence that is read on demand, so that it can be shuffled whatever its size."""
 
+import os
 from bisect import bisect_left
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import lru_cache
 from itertools import accumulate
 from pathlib import Path
@@ -11,20 +12,22 @@ import pyarrow.parquet as pq
 
 from cfsdk._data.sets import CounterfactualSet, Split
 from cfsdk._engine.parquet import from_row, open_set_file, reading, set_files
+from cfsdk._files import user_path
 
 _KEPT_BYTES = 128 * 2**20  # Of images. The sets that are read first stay in memory up to this size.
 
 
 class StoredSets(Sequence[CounterfactualSet]):
-    """One split of a run folder's sets, in their stored order."""
+    """One split of a run's sets, read on demand. It serves as a torch data set, with `collate_fn=list`."""
 
-    def __init__(self, run: Path, split: Split) -> None:
-        self._open = lru_cache(maxsize=32)(open_set_file)
+    def __init__(self, run: str | Path, split: Split = "train") -> None:
+        """Open a run folder, or its `sets/` folder."""
+        self._files: dict[int, Callable[[Path], pq.ParquetFile]] = {}
         self._kept: dict[int, CounterfactualSet] = {}
         self._room = _KEPT_BYTES
         self._places: list[tuple[Path, int, int]] = []
         self._sizes: list[int] = []
-        for file in set_files(run):
+        for file in set_files(user_path(run)):
             stored: pq.ParquetFile = self._open(file)
             groups = range(stored.num_row_groups)
             places = [
@@ -36,6 +39,15 @@ class StoredSets(Sequence[CounterfactualSet]):
                 if row["split"] == split:
                     self._places.append(place)
                     self._sizes.append(len(row["labels"]))
+
+    def _open(self, file: Path) -> pq.ParquetFile:
+        """A loader's workers each open the files for themselves."""
+        if os.getpid() not in self._files:
+            self._files = {os.getpid(): lru_cache(maxsize=32)(open_set_file)}
+        return self._files[os.getpid()](file)
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {**vars(self), "_files": {}}
 
     def keep_first(self, members: int) -> int:
         """Keep only the first sets that together hold so many members, and return how many they do hold."""

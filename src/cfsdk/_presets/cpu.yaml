@@ -32,3 +32,12 @@ trainer:
   sides: auto
 evaluators: [heldout]
 executor: local
+# Where the data has no annotated objects, these take the place of the above.
+unannotated:
+  parser: {name: detector, products: true, min_area: 0.015, agreement: 0}
+  renderer:
+    name: mix
+    renderers:
+      - {name: retouch, turn: 0}
+      - {name: reframe, turn: 1}
+      - {name: stitch, share: 0}

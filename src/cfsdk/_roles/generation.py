@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from random import Random
-from typing import ClassVar
+from typing import Any, ClassVar
 
 from PIL import Image
 from pydantic import BaseModel, Field
@@ -21,8 +21,16 @@ from cfsdk._roles.plugin import Options, Plugin
 class SourceOptions(Options):
     """Options that every source has."""
 
+    incidental = ("most_broken",)
+
     limit: int | None = Field(None, ge=1)
     """Read only the first this many images."""
+    licences: tuple[str, ...] = ()
+    """Use only photos whose licence matches one of these patterns, such as `*/by/*`. Case is ignored."""
+    without_licences: tuple[str, ...] = ()
+    """Leave out photos whose licence matches one of these, such as `*NonCommercial*`."""
+    most_broken: float = Field(0.5, ge=0, le=1)
+    """Stop if more than this share of the records is malformed, or has no photo that can be read."""
 
 
 class Source(Plugin, ABC):
@@ -35,6 +43,11 @@ class Source(Plugin, ABC):
     def recognises(cls, path: Path) -> bool:
         """Say whether `--data PATH` means this source."""
         return False
+
+    @classmethod
+    def is_annotated(cls, options: Any) -> bool:
+        """Say whether the samples come with objects. If not, the preset's settings for such data apply."""
+        return True
 
     @abstractmethod
     def read(self) -> Iterable[Sample | Dropped]:

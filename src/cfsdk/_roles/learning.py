@@ -1,7 +1,7 @@
 """The roles that train a model on sets."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Hashable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
@@ -114,6 +114,10 @@ class Model(Plugin, ABC):
     @abstractmethod
     def has_bias(self) -> bool:
         """Whether the weights came with a bias. If not, the trainer calibrates one."""
+
+    def preprocessing(self) -> Mapping[str, str]:
+        """Say, for an export's card, how its "Images" and "Texts" must be prepared."""
+        return {}
 
     def expect(self, adaptation: Adaptation) -> None:
         """Learn in advance which layers will stay frozen, so that their results can be cached for every stage."""

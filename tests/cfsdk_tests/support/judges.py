@@ -1,10 +1,10 @@
-"""Real DETR and SmolVLM classes at tiny size, with random weights."""
+"""Real DETR, OWL, SAM and SmolVLM classes at tiny size, with random weights."""
 
 import string
 
 from cfsdk_plugins.domain import colours
 from cfsdk_plugins.domain.nouns import COCO_NAMES
-from cfsdk_tests.support.checkpoints import LAYERS, _save
+from cfsdk_tests.support.checkpoints import LAYERS, VISION, _save
 
 LENIENT_VQA = {"threshold": 1, "doubt": 0, "doubtful": "keep", "uncheckable": "keep"}
 """Options with which `tiny_vlm` is asked every question, is always in doubt, and so keeps every member."""
@@ -62,3 +62,42 @@ def tiny_vlm(folder):
         text_config=text, vision_config=vision, scale_factor=2, image_token_id=processor.image_token_id, pad_token_id=0
     )
     return _save(Idefics3ForConditionalGeneration(config), processor, folder)
+
+
+def tiny_owl(folder, kind):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    names = ("Config", "ForObjectDetection", "ImageProcessor", "Processor")
+    config, model, images, processor = (
+        getattr(transformers, {"owlvit": "OwlViT"}.get(kind, "Owlv2") + n) for n in names
+    )
+    pieces = [
+        *string.ascii_lowercase,
+        *(f"{x}</w>" for x in string.ascii_lowercase),
+        "<|startoftext|>",
+        "<|endoftext|>",
+    ]
+    vocabulary = {piece: id for id, piece in enumerate(["!", *pieces])}
+    tokenizer = transformers.CLIPTokenizer(vocab=vocabulary, merges=[], pad_token="!", model_max_length=32)
+    text = {**LAYERS, "vocab_size": len(vocabulary), "max_position_embeddings": 32}
+    built = model(config(text_config=text, vision_config=VISION, projection_dim=32))
+    for head in (built.class_head, built.box_head):  # Fresh ones saturate.
+        for weight in head.parameters():
+            weight.data.normal_(std=0.1)
+    return _save(built, processor(images(size={"height": 32, "width": 32}), tokenizer), folder)
+
+
+def tiny_sam(folder):
+    import torch
+    from transformers import SamConfig, SamImageProcessor, SamModel, SamProcessor
+
+    torch.manual_seed(0)
+    vision = {"hidden_size": 16, "output_channels": 32, "num_hidden_layers": 1, "num_attention_heads": 2}
+    vision |= {"image_size": 64, "global_attn_indexes": [0], "num_pos_feats": 16, "mlp_dim": 16}
+    decoder = {"hidden_size": 32, "mlp_dim": 16, "num_attention_heads": 2, "iou_head_hidden_dim": 16}
+    prompts = {"hidden_size": 32, "image_size": 64}
+    model = SamModel(SamConfig(vision_config=vision, prompt_encoder_config=prompts, mask_decoder_config=decoder))
+    images = SamImageProcessor(size={"longest_edge": 64}, pad_size={"height": 64, "width": 64})
+    return _save(model, SamProcessor(images), folder)

@@ -7,6 +7,7 @@ from PIL import Image
 
 from cfsdk import Scorer
 from cfsdk._engine.evaluation import measure
+from cfsdk.testing import assert_conforms
 
 
 class ByRule(Scorer):
@@ -35,12 +36,24 @@ def constant(photo, text):
     return 0.3
 
 
+_CHECKED = set()
+
+
 def result_of(evaluator, rule=None, vector=None, heldout=()):
     return measure("test", evaluator, ByRule(rule, vector), lambda: heldout)
 
 
 def scored(evaluator, rule=None, vector=None, heldout=()):
-    return result_of(evaluator, rule, vector, heldout).summary()
+    """Return the summary. The first time that a bundled benchmark has worked on files, it is checked on them too."""
+    summary, kind = result_of(evaluator, rule, vector, heldout).summary(), type(evaluator)
+    if (
+        kind not in _CHECKED
+        and kind.__module__.startswith("cfsdk_plugins.")
+        and getattr(evaluator.options, "data", None)
+    ):
+        _CHECKED.add(kind)
+        assert_conforms(evaluator)
+    return summary
 
 
 def counts(summary):

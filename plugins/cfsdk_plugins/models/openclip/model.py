@@ -11,7 +11,7 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from cfsdk import Adaptation
-from cfsdk_plugins.models.adaptable import Adaptable, Side
+from cfsdk_plugins.models.adaptable import Adaptable, Side, pixels_in_words
 from cfsdk_plugins.models.loading import quietly
 from cfsdk_plugins.models.openclip.checkpoint import CONFIG, WEIGHTS, OpenClipCheckpoint
 from cfsdk_plugins.models.openclip.network import OpenClipNetwork, build
@@ -94,6 +94,13 @@ class OpenClip(Adaptable):
         matrices = network.vision.matrices(adaptation.vision) + network.text.matrices(adaptation.text)
         # A pattern, because the names of the text layers are the ends of those of the vision layers.
         return "|".join(re.escape(target) for matrix in matrices for target in targets_in(network.model, matrix))
+
+    def preprocessing(self) -> dict[str, str]:
+        network, given = self._network, self._checkpoint.config["preprocess_cfg"]
+        return {
+            "Images": pixels_in_words(network.blank().shape[-1], network.crops, given["mean"], given["std"]),
+            "Texts": f"at most {network.model.context_length} tokens, from `open_clip.get_tokenizer`.",
+        }
 
     def _write(self, folder: Path) -> None:
         network = self._network

@@ -1,0 +1,93 @@
+"""A parser for product photos, which needs no model."""
+
+from functools import cached_property
+from typing import Any
+
+import cv2
+import numpy as np
+from numpy.typing import NDArray
+from PIL import Image
+
+from cfsdk import Box, Entity, Mask, Parser, Sample, Scene, Skip
+from cfsdk_plugins.domain import colours
+from cfsdk_plugins.domain.backdrop import PLAIN, backdrop, faint_share, pieces
+from cfsdk_plugins.domain.products import PEOPLE, TWO_PIECES
+from cfsdk_plugins.parsers.titles import Title, commonest_names, confusable, title_of
+
+_WORKING_SIDE = 1024
+_SHARES = 0.01, 0.85  # Of the picture, that the products may cover.
+_ALIKE_IN_SIZE = 0.3
+_MOST_FAINT = 0.6  # Beside what is distinct. It allows for a shadow.
+_LEAST_OF_ITS_COLOUR = 0.1
+
+
+class Catalogue(Parser):
+    """Names what stands on a plain background from the title or the columns. The pixels must bear the rest out."""
+
+    light = True
+
+    @cached_property
+    def _names(self) -> frozenset[str]:
+        return commonest_names(self.context.samples())
+
+    def fingerprint(self) -> str:
+        return ", ".join(sorted(self._names))
+
+    def parse(self, sample: Sample, image: Image.Image | None) -> Scene:
+        if image is None:
+            raise Skip("no photo: the parser `catalogue` needs one")
+        small = image.copy()
+        small.thumbnail((_WORKING_SIDE, _WORKING_SIDE))
+        if (colour := backdrop(pixels := np.asarray(small))) is None:
+            raise Skip(f"no plain background: the rim of {sample.path} has several colours; use `open-vocabulary`")
+        if not (title := title_of(sample)):
+            said = next(iter(sample.captions), "")
+            raise Skip(f'no name: "{said}" names no one kind of thing; give a column of kinds as data.name_column')
+        if title.name.rpartition(" ")[2] in PEOPLE:
+            raise Skip(f"no product: {sample.path} shows a person; use the parser `detector`")
+        masks = pieces(pixels, colour)
+        if not _SHARES[0] <= sum(mask.mean() for mask in masks) <= _SHARES[1]:
+            raise Skip(f"no product: nothing in {sample.path} stands clear of its background")
+        _require_whole(sample, title, np.any(masks, axis=0), pixels, colour)
+        if title.name.removeprefix("pair of ") in TWO_PIECES:
+            if (title.count, len(masks)) != (1, 2):
+                raise Skip(f"other number: {sample.path} may show half of a {title.name}; it needs two apart")
+            masks = [masks[0] | masks[1]]
+        agrees = len(masks) == title.count if title.count is not None else len(masks) > 1
+        if not agrees or masks[-1].sum() < _ALIKE_IN_SIZE * masks[0].sum():
+            raise Skip(
+                f"other number: {sample.path} should show {title.count or 'several'} of {title.name}, and has "
+                f"{len(masks)} separate pieces; correct the title, or give data.count_column"
+            )
+        resembles = tuple(sorted(confusable(title.name, " ".join(sample.captions), self._names)))
+        entities = tuple(_entity(str(n), title, mask, pixels).but(resembles=resembles) for n, mask in enumerate(masks))
+        complete = self._names | {title.name}
+        return Scene(entities=entities, complete=complete, setting=PLAIN, aspect=image.width / image.height)
+
+
+def _require_whole(
+    sample: Sample, title: Title, mask: NDArray[np.bool_], pixels: NDArray[Any], rim: NDArray[Any]
+) -> None:
+    """Of a white mug on white only its print stands out, and that is no mug."""
+    if faint_share(pixels, rim) > _MOST_FAINT * mask.mean():
+        raise Skip(
+            f"faint product: much of {sample.path} differs too little from its background; use `open-vocabulary`"
+        )
+    stated = title.colours & set(colours.NAMES)
+    if stated and sum(colours.share(pixels, mask, name) for name in stated) < _LEAST_OF_ITS_COLOUR:
+        raise Skip(f"other colour: what stands out in {sample.path} is not {' or '.join(sorted(stated))}")
+
+
+def _entity(id: str, title: Title, mask: NDArray[np.bool_], pixels: NDArray[Any]) -> Entity:
+    left, top, width, height = np.array(cv2.boundingRect(mask.astype(np.uint8))) / (mask.shape[::-1] * 2)
+    # A colour that nobody stated must fill more of it. Grey, black and brown may be shadow.
+    wanted = title.colours or set(colours.NAMES) - {"grey", "black", "brown"}
+    least = 0.45 if len(title.colours) == 1 else 0.7
+    seen = [name for name in colours.NAMES if name in wanted and colours.share(pixels, mask, name) >= least]
+    return Entity(
+        id=id,
+        name=title.name,
+        attributes={"colour": seen[0]} if len(seen) == 1 else {},
+        box=Box(x0=left, y0=top, x1=left + width, y1=top + height),
+        mask=Mask.from_array(mask),
+    )

@@ -1,0 +1,28 @@
+"""File names and captions as people write them."""
+
+import unicodedata
+from collections.abc import Iterable
+from pathlib import Path
+from typing import Any
+
+from cfsdk_plugins.domain.nouns import words
+
+IMAGE_SUFFIXES = words(".jpg, .jpeg, .jpe, .jfif, .png, .webp, .bmp, .gif, .tif, .tiff, .avif, .ppm, .heic, .heif")
+"""Pillow needs a plugin for the last two. They are listed so that such a photo is named, and not passed over."""
+
+
+def file_name(given: Any) -> str:
+    """Spell a relative path one way, whichever system wrote it."""
+    name = unicodedata.normalize("NFC", str(given or "").strip().replace("\\", "/"))
+    return name and Path(name).as_posix()
+
+
+def file_in(folder: Path, name: str) -> Path:
+    """Return the file of this name. macOS stores an accent apart from its letter, and a list may not."""
+    apart = folder / unicodedata.normalize("NFD", name)
+    return apart if not name.isascii() and not (folder / name).exists() and apart.exists() else folder / name
+
+
+def tidied(captions: Iterable[str]) -> tuple[str, ...]:
+    """Drop stray white space, and blank captions."""
+    return tuple(" ".join(unicodedata.normalize("NFC", caption).split()) for caption in captions if caption.strip())

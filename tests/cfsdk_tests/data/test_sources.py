@@ -1,0 +1,161 @@
+"""Folders, Karpathy splits and WebDataset shards, as people save them."""
+
+import io
+import json
+import tarfile
+import unicodedata
+from pathlib import Path
+
+import pytest
+from hypothesis import HealthCheck, given, settings
+from hypothesis import strategies as st
+
+from cfsdk import Dropped, Pipeline, UserError, create
+from cfsdk.testing import assert_conforms
+from cfsdk_tests.support.photos import photo
+from cfsdk_tests.support.scenes import png
+
+PNG = png(photo([]))
+
+
+def write(files):
+    for name, content in files.items():
+        Path(name).parent.mkdir(parents=True, exist_ok=True)
+        Path(name).write_bytes(content if isinstance(content, bytes) else json.dumps(content).encode())
+
+
+def pack(name, files):
+    Path(name).parent.mkdir(exist_ok=True)
+    with tarfile.open(name, "w:gz" if name.endswith("gz") else "w") as archive:
+        for inner, content in files.items():
+            entry = tarfile.TarInfo(inner)
+            entry.size = len(content)
+            archive.addfile(entry, io.BytesIO(content))
+
+
+def read(path, **options):
+    """Return each sample's captions, or the kind of its fault."""
+    records = list(create("source", {"path": Path(path), **options}).read())
+    assert all(isinstance(record, Dropped) or record.path.read_bytes() == PNG for record in records)
+    return {r.id: r.reason.partition(":")[0] if isinstance(r, Dropped) else r.captions for r in records}
+
+
+def test_a_folder_pairs_images_with_text_files():
+    apart = unicodedata.normalize("NFD", "é b")
+    write({"f/a.JPG": PNG, "f/a.txt": b"One.\n\n Two  lines \n", "f/x/v1.2.png": PNG, "f/x/v1.2.png.TXT": b"Three"})
+    write({f"f/{apart}.png": PNG, "f/é b.txt": b"Four", "f/bare.png": PNG, "f/._a.JPG": b"", "f/.hidden/c.png": PNG})
+    write({"f/blank.png": PNG, "f/blank.txt": b" \n", "f/binary.png": PNG, "f/binary.txt": b"\0\x81"})
+    good = {"a.JPG": ("One.", "Two lines"), "é b.png": ("Four",), "x/v1.2.png": ("Three",)}
+    assert read("f") == {
+        **good,
+        "bare.png": (),
+        "blank.png": (),
+        "binary.png": "unreadable caption",
+    }
+    write({"other/c.jfif": PNG, "other/c.txt": b"Five", "f/old.tar": b""})
+    Path("f/linked").symlink_to("../other")
+    Path("other/back").symlink_to("../f")
+    assert {id: captions for id, captions in read("f").items() if "linked" in id} == {"linked/c.jfif": ("Five",)}
+    assert_conforms("folder", {"path": "f"})
+
+
+@settings(suppress_health_check=[HealthCheck.function_scoped_fixture], max_examples=25)
+@given(
+    st.lists(st.text("abcé€ ,;\"'=", min_size=1).map(lambda t: " ".join(f"A {t}".split())), min_size=1, max_size=3),
+    st.sampled_from(["utf-8", "utf-8-sig", "utf-16", "cp1252"]),
+    st.sampled_from(["\n", "\r\n", "\r", " \t\r\n\r\n"]),
+)
+def test_encodings_and_line_ends_leave_captions_as_they_are(captions, encoding, end):
+    write({"f/a.png": PNG, "f/a.txt": (end.join(captions) + end).encode(encoding)})
+    assert read("f") == {"a.png": tuple(captions)}
+
+
+def test_karpathys_file_is_read_by_split():
+    def record(number, split, folder):
+        sentences = [{"raw": f" Photo {number}.\n", "tokens": ["x"]}, {"tokens": ["a", "dog"]}]
+        return {
+            "filepath": folder,
+            "filename": f"{number}.jpg",
+            "split": split,
+            "sentences": sentences,
+            "cocoid": number,
+        }
+
+    images = [record(1, "train", "train2014"), record(2, "restval", "val2014"), record(3, "test", "val2014"), {}]
+    write(
+        {"k/dataset_coco.json": {"images": images}, **{f"k/{i['filepath']}/{i['filename']}": PNG for i in images[:3]}}
+    )
+    train = {"1": ("Photo 1.", "a dog"), "2": ("Photo 2.", "a dog"), "record 3": "bad record"}
+    assert read("k/dataset_coco.json") == train
+    assert list(read("k/dataset_coco.json", split="test")) == ["3", "record 3"]
+    write({"k/dataset_coco.json": {"images": images[:3]}})
+    with pytest.raises(UserError, match="one of restval, test, train"):
+        read("k/dataset_coco.json", split="dev")
+    assert_conforms("karpathy", {"path": "k/dataset_coco.json"})
+
+
+def test_a_karpathy_list_joins_the_captions_of_one_image():
+    records = [{"image": "val2014\\a.jpg", "caption": "One"}, {"image": "val2014/a.jpg", "caption": ["Two", "Three"]}]
+    write({"list.json": json.dumps(records).encode("utf-16"), "images/a.jpg": PNG})
+    assert read("list.json") == {"val2014/a.jpg": ("One", "Two", "Three")}
+
+
+def test_a_karpathy_record_never_takes_another_photo_of_its_name():
+    records = [{"image": f"{kind}/a.jpg", "caption": kind, "cocoid": None} for kind in ("dogs", "cats")]
+    write({"list.json": records, "images/dogs/a.jpg": PNG, "a.jpg": PNG})
+    paths = [sample.path.relative_to(Path.cwd()).as_posix() for sample in create("source", "list.json").read()]
+    assert paths == ["images/dogs/a.jpg", "cats/a.jpg"]
+
+
+def test_a_tables_broken_rows_are_named_and_a_stray_quote_swallows_none():
+    write({"a.png": PNG, "t.csv": b"image,caption\na.png,One\nb.png,Two, and more\n"})
+    write({"hf/train/a.png": PNG, "hf/train/metadata.jsonl": b'{"file_name": "a.png", "text": "One"}\n{"file_na'})
+    assert read("t.csv") == {"a.png": ("One",), "line 3": "bad record"}
+    assert read("hf") == {"a.png": ("One",), "line 2": "bad record"}
+    write({"t.tsv": b'image\ttitle\na.png\t"Big mug\nb.png\tCat\nc.png\tPizza stone 12"\n'})
+    with pytest.raises(UserError, match="line 2: a quote is not closed"):
+        read("t.tsv")
+
+
+def test_webdataset_shards_are_read_in_order_and_name_their_bad_records():
+    notes = json.dumps({"caption": "Two", "license": "CC0", "url": "there"}).encode()
+    pack("w/0.tar", {"./d/a.png": PNG, "./d/._a.png": b"", "./d/a.txt": b"\xef\xbb\xbfOne\r\n", "b.txt": b"No image"})
+    pack("w/1.t.tar.gz", {"a.json": notes, "a.JPG": PNG, "b.png": PNG, "c.png": PNG, "c.json": b"[1]"})
+    write({"w/0.parquet": b"", "w/0_stats.json": {}})
+    bad = dict.fromkeys(("0/b", "1.t/b", "1.t/c"), "bad record")
+    assert read("w") == {"0/d/a": ("One",), "1.t/a": ("Two",), **bad}
+    assert next(iter(create("source", "w/1.t.tar.gz").read())).credit.licence == "CC0"
+    assert_conforms("webdataset", {"path": "w"})
+
+
+@pytest.mark.parametrize("name", ["../a.png", "/a.png", "d/../../a.png", "..\\a.png", "C:\\a.png"])
+def test_a_path_that_leaves_its_shard_is_refused(name):
+    pack("w/0.tar", {name: PNG})
+    with pytest.raises(UserError, match="leaves the archive's folder"):
+        read("w")
+
+
+@pytest.mark.parametrize("name", ["w/0.tar", "w/0.tgz"])
+def test_a_shard_that_is_cut_short_is_refused(name):
+    pack(name, {"a.png": PNG, "a.txt": b"One"})
+    whole = Path(name).read_bytes()
+    for length in (300, 1024 * (1 + len(PNG) // 1024) if name.endswith("tar") else len(whole) - 40):
+        Path(name).write_bytes(whole[:length])
+        with pytest.raises(UserError, match="not a whole tar file"):
+            read("w")
+
+
+def test_data_without_annotations_goes_through_the_detector_unless_told_otherwise(coco):
+    write({"f/a.png": PNG, "f/a.txt": b"One", "t.csv": b"image,caption\nf/a.png,One"})
+    pack("w/0.tar", {"a.png": PNG, "a.txt": b"One"})
+
+    def parser(data, **sections):
+        return Pipeline(data=data, **sections).config["parser"]
+
+    assert parser(coco)["name"] == parser("f", parser="rules")["name"] == "rules"
+    assert parser("f", parser={"threshold": 0.95})["threshold"] == 0.95
+    assert parser("f", preset="paper")["name"] == "openai"
+    (coco / "annotations/instances_train2017.json").unlink()
+    single = (coco / "annotations/captions_train2017.json").read_bytes()
+    write({"annotations.json": single})
+    assert {parser(data)["name"] for data in ("f", "t.csv", "w", coco, "annotations.json")} == {"detector"}
