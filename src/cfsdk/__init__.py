@@ -1,8 +1,9 @@
 """Counterfactual sets for CLIP-like models: make them, train on them, and measure the result.
 
-These names are the whole public API. Importing them does not import torch.
+These names, and those of `cfsdk.testing`, are the whole public API. Importing them does not import torch.
 """
 
+from cfsdk._create import create
 from cfsdk._data.claims import (
     Absent,
     Caption,
@@ -23,6 +24,7 @@ from cfsdk._data.sets import CounterfactualSet, Member
 from cfsdk._data.truth import Truth
 from cfsdk._engine.hooks import PluginRecord, hookimpl
 from cfsdk._engine.parquet import read_sets
+from cfsdk._engine.stored_sets import StoredSets
 from cfsdk._errors import Skip, UserError
 from cfsdk._files import atomic_path
 from cfsdk._pipeline import Pipeline
@@ -96,6 +98,7 @@ __all__ = [
     "Source",
     "SourceOptions",
     "Statement",
+    "StoredSets",
     "Task",
     "Thing",
     "Trainer",
@@ -106,6 +109,7 @@ __all__ = [
     "VariatorOptions",
     "Verdict",
     "atomic_path",
+    "create",
     "hookimpl",
     "near_duplicates",
     "open_image",

@@ -52,6 +52,11 @@ def user_path(path: str | Path) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def require_empty(folder: Path) -> None:
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise UserError(f"{folder} is not empty. Choose a new or empty folder for --to.")
+
+
 def remove(path: Path) -> None:
     if path.is_dir():
         shutil.rmtree(path)

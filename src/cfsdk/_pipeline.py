@@ -15,9 +15,10 @@ from cfsdk._disk import existing, require_space
 from cfsdk._download import download
 from cfsdk._engine import ranks
 from cfsdk._engine.config import load_config
+from cfsdk._engine.drops import commonest, count_drops
 from cfsdk._engine.evaluation import Result, run_evaluator
 from cfsdk._engine.fingerprint import digest, module_digest
-from cfsdk._engine.folder import Busy, RunFolder, count_drops
+from cfsdk._engine.folder import Busy, RunFolder
 from cfsdk._engine.generation import Generation
 from cfsdk._engine.items import write_items
 from cfsdk._engine.layers import without
@@ -30,6 +31,7 @@ from cfsdk._engine.stored_sets import StoredSets
 from cfsdk._engine.tasks import Tasks
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError, suggestion
+from cfsdk._export.sets import FORMATS
 from cfsdk._files import atomic_path, remove, user_path, write_json, write_jsonl
 from cfsdk._report.thumbnails import write_thumbnails
 from cfsdk._roles.evaluating import Evaluator
@@ -85,7 +87,7 @@ class Pipeline:
         self.config: dict[str, Any] = self._config.model_dump(mode="json")
         name = f"{self._config.data.name}-{digest(without(self.config, self._config.incidental))[:8]}"
         self.out = user_path(out or Path("runs") / name)
-        self._folder = RunFolder(self.out, self._config.incidental)
+        self._folder = RunFolder(self.out, self._config.incidental, self._config.at_default)
         self._folder.check(self.config)
         self._tasks = Tasks(self.out)
         shown = progress and not ranks.is_helper()
@@ -156,9 +158,13 @@ class Pipeline:
         return self._shared(lambda: Run(self.out).report())
 
     def export(self, to: str | Path, format: str | None = None) -> Path:
-        """Write the tuned model as a plain checkpoint into a new or empty folder."""
-        self.train()
-        self._shared(lambda: export_model(self.out, self._model, self._workshop, user_path(to), format))
+        """Write the tuned model, or else the sets, into a new or empty folder, as `Run.export` does."""
+        if format in FORMATS:
+            self.generate()
+            self._shared(lambda: Run(self.out).export(to, format))
+        else:
+            self.train()
+            self._shared(lambda: export_model(Run(self.out), self._model, self._workshop, user_path(to), format))
         return user_path(to)
 
     benchmark = staticmethod(benchmark)
@@ -299,9 +305,11 @@ class Pipeline:
             self._progress.note(f"sets: {file} is cut short, so the sets are stored again")
         if whole and not (retry or damaged or self._tasks.begun) and self._reused("sets", stages[-1].key):
             return
+        generation.try_a_sample(stages, self._adaptation)
         for index, found in enumerate(generation.run(stages, self._adaptation, retry=retry)):
             if not (filled := {number: shard for number, shard in found.stored.items() if shard.rows}):
                 self._give_up(generation.drops(stages[: index + 1]))
+            generation.review(stages[: index + 1])
         final = generation.survey(stages)[-1]
         if not final.whole or final != found:
             raise UserError(
@@ -343,7 +351,7 @@ class Pipeline:
             )
 
     def _give_up(self, drops: list[Dropped]) -> None:
-        reasons = "".join(f"\n  {n} like this ({d.stage}, id {d.id}): {d.reason}" for d, n in count_drops(drops)[:4])
+        reasons = commonest(drops)
         if "sets" not in self._folder.manifest["steps"]:
             self._folder.store_drops(drops)
             reasons += f"\n{self.out / 'dropped.jsonl'} names them all."
@@ -363,7 +371,8 @@ class Pipeline:
         with atomic_path(self.out / "adapter") as draft:
             self._model.save_adapter(draft)
         write_jsonl(self.out / "training.jsonl", history)
-        self._folder.finish("train", key)
+        adaptation = self._trainer.adaptation()
+        self._folder.finish("train", key, adaptation=adaptation and adaptation.model_dump())
         remove(self.out / "checkpoints")
         hook.cfsdk_stage(stage="train", reused=False)
 

@@ -12,7 +12,9 @@ from cfsdk._engine.parquet import read_sets
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
 from cfsdk._errors import UserError
-from cfsdk._files import atomic_path, user_path, write_text
+from cfsdk._export.cards import write_dataset_card, write_model_card
+from cfsdk._export.sets import FORMATS, write_sets
+from cfsdk._files import atomic_path, require_empty, user_path, write_text
 from cfsdk._report.findings import forgetting, shortcuts
 from cfsdk._report.page import render_page
 from cfsdk._roles.learning import Model
@@ -72,9 +74,20 @@ class Run:
         return self.path / "report.html"
 
     def export(self, to: str | Path, format: str | None = None, *, plugins: Iterable[object] = ()) -> Path:
-        """Write the tuned model as a plain checkpoint into a new or empty folder, and return that folder."""
-        workshop = Workshop(Registry(plugins), device="cpu")
-        return export_model(self.path, workshop.create("model", self.config["model"]), workshop, user_path(to), format)
+        """Write the tuned model as a plain checkpoint, with a card, into a new or empty folder, and return that.
+
+        With the format "imagefolder", "webdataset" or "open-clip-csv", write the sets instead.
+        """
+        to = user_path(to)
+        if format not in FORMATS:
+            workshop = Workshop(Registry(plugins), device="cpu")
+            return export_model(self, workshop.create("model", self.config["model"]), workshop, to, format)
+        require_empty(to)
+        with atomic_path(to.resolve()) as draft:
+            draft.mkdir()
+            write_sets(self.path, format, draft, to.resolve())
+            write_dataset_card(self._folder, format, draft, list(shortcuts(self.audit)))
+        return to
 
 
 def load_tuned(run: Path, model: Model, workshop: Workshop) -> None:
@@ -89,13 +102,21 @@ def load_tuned(run: Path, model: Model, workshop: Workshop) -> None:
     model.load_adapter(run / "adapter")
 
 
-def export_model(run: Path, model: Model, workshop: Workshop, to: Path, format: str | None) -> Path:
-    if to.exists() and (to.is_file() or any(to.iterdir())):
-        raise UserError(f"{to} is not empty. Choose a new or empty folder for --to.")
-    load_tuned(run, model, workshop)
+def export_model(run: Run, model: Model, workshop: Workshop, to: Path, format: str | None) -> Path:
+    require_empty(to)
     try:
+        load_tuned(run.path, model, workshop)
         with atomic_path(to.resolve()) as draft:
+            preprocessing = model.preprocessing()
             model.export(draft, format)
+            write_model_card(RunFolder(run.path), draft, preprocessing, run.warnings)
+    except UserError as error:
+        hint = (
+            f" The formats of the sets are {', '.join(FORMATS)}."
+            if format or not (run.path / "adapter").is_dir()
+            else ""
+        )
+        raise UserError(f"{error}{hint}") from None
     finally:
         model.unload()
     return to

@@ -13,7 +13,6 @@ import pyarrow.parquet as pq
 
 from cfsdk._ablation import page
 from cfsdk._ablation.differences import differences
-from cfsdk._ablation.formats import Table
 from cfsdk._ablation.results import Written
 from cfsdk._ablation.scores import Score, choose, flatten, items_of
 from cfsdk._engine.averages import Average
@@ -21,6 +20,7 @@ from cfsdk._errors import UserError
 from cfsdk._files import user_path, write_text
 from cfsdk._roles.evaluating import Outcome
 from cfsdk._run import Run
+from cfsdk._tables import Table
 
 _KEY = (
     "Scores are % correct, untuned → tuned. A difference is between tuned models, with its paired 95% interval over "

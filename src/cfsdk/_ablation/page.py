@@ -6,7 +6,7 @@ from importlib import resources
 
 import jinja2
 
-from cfsdk._ablation.formats import Table
+from cfsdk._tables import Table
 
 
 def render(

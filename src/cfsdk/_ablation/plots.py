@@ -7,9 +7,9 @@ from collections.abc import Sequence
 from statistics import fmean
 from typing import Any
 
-from cfsdk._ablation.formats import one_line
 from cfsdk._ablation.scores import Score
 from cfsdk._ablation.summary import Line, mean_and_spread
+from cfsdk._tables import one_line
 
 _BLUE, _GREY, _ORANGE = "#0072b2", "#444444", "#d55e00"
 

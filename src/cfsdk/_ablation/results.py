@@ -6,14 +6,15 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-from cfsdk._ablation import formats, page
+from cfsdk import _tables
+from cfsdk._ablation import page
 from cfsdk._ablation.folder import AblationFolder
-from cfsdk._ablation.formats import Table
 from cfsdk._ablation.plots import plot
 from cfsdk._ablation.scores import Score, choose, slug
 from cfsdk._ablation.summary import Line, Summary, mean_and_spread
 from cfsdk._errors import UserError
 from cfsdk._files import atomic_path, write_text
+from cfsdk._tables import Table
 
 _KEY = "Scores are % correct: the mean ± the sample standard deviation over seeds."
 
@@ -40,9 +41,9 @@ def write_results(folder: AblationFolder, show: Sequence[str] = ()) -> Written:
     shown = shown or [score for score in summary.scores if score == Score(score.evaluator)]
     lines, records = summary.lines, summary.records()
     table = _table(lines, shown, [_KEY, *summary.notes, *faults])
-    write_text(folder.path / "table.csv", formats.spreadsheet(records))
-    write_text(folder.path / "table.md", formats.markdown(table))
-    write_text(folder.path / "table.tex", formats.latex(table))
+    write_text(folder.path / "table.csv", _tables.spreadsheet(records))
+    write_text(folder.path / "table.md", _tables.markdown(table))
+    write_text(folder.path / "table.tex", _tables.latex(table))
     plots = [(score.name, plot(score, lines)) for score in shown]
     with atomic_path(folder.path / "plots") as draft:
         draft.mkdir()

@@ -7,9 +7,10 @@ from typing import Any
 from cfsdk._cli.ablation import ablate, report
 from cfsdk._cli.commands import app
 from cfsdk._cli.download import data
+from cfsdk._cli.plugins import check, new, plugins, schema
 from cfsdk._errors import UserError
 
-for command in (ablate, report, data):
+for command in (ablate, report, data, plugins, new, check, schema):
     app.command()(command)
 
 

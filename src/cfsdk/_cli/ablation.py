@@ -7,7 +7,6 @@ import typer
 
 from cfsdk._ablation import write_report
 from cfsdk._ablation.folder import AblationFolder
-from cfsdk._ablation.formats import Table
 from cfsdk._ablation.grid import parse_vary
 from cfsdk._ablation.results import Written, write_results
 from cfsdk._ablation.study import Study
@@ -16,6 +15,7 @@ from cfsdk._cli.arguments import ConfigFile, Data, DryRun, Limit, Preset, Settin
 from cfsdk._files import user_path
 from cfsdk._pipeline import Pipeline
 from cfsdk._run import Run
+from cfsdk._tables import Table
 
 Show = Annotated[
     list[str] | None,

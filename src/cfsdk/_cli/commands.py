@@ -10,8 +10,7 @@ import yaml
 from cfsdk._cli import tables
 from cfsdk._cli.arguments import AsJson, ConfigFile, Data, DryRun, Limit, Out, Preset, Settings, overrides_of, task_of
 from cfsdk._engine import ranks
-from cfsdk._engine.registry import Registry, describe
-from cfsdk._errors import UserError, suggestion
+from cfsdk._export.sets import FORMATS
 from cfsdk._pipeline import Pipeline
 from cfsdk._run import Run
 
@@ -131,28 +130,7 @@ def evaluate(
 def export(
     run: Annotated[Path, typer.Argument(help="A run folder.")],
     to: Annotated[Path, typer.Option(metavar="DIR", help="A new or empty folder.")],
-    format: Annotated[str | None, typer.Option(metavar="NAME", help="Default: the model's own.")] = None,
+    format: Annotated[str | None, typer.Option(metavar="NAME", help=f"For the sets: {', '.join(FORMATS)}.")] = None,
 ) -> None:
-    """Write a run's tuned model as a plain checkpoint, with its processor."""
+    """Write a run's tuned model as a plain checkpoint, or its sets for other tools, with a card."""
     print(Run(run).export(to, format))
-
-
-@app.command()
-def plugins(
-    name: Annotated[str | None, typer.Argument(help="NAME or ROLE:NAME, to see its options.")] = None,
-    as_json: AsJson = False,
-) -> None:
-    """List the installed plugins, or show one's options."""
-    registry = Registry()
-    records = [r for r in registry.records.values() if name in (None, r.name, f"{r.role}:{r.name}")]
-    if name and not records:
-        near = suggestion(name, (record.name for record in registry.records.values()))
-        raise UserError(f'no plugin is named "{name}".{near} `cfsdk plugins` lists them all.')
-    described = [describe(record) for record in records]
-    problems = registry.problems + [entry["error"] for entry in described if "error" in entry]
-    if as_json:
-        print(json.dumps({"plugins": described, "problems": problems}, indent=2))
-        return
-    tables.print_plugins(described, with_options=name is not None)
-    for problem in problems:
-        print(f"Not usable: {problem}")

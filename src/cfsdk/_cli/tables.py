@@ -8,7 +8,7 @@ from rich import box
 from rich.console import Console
 from rich.table import Table
 
-from cfsdk._ablation import formats
+from cfsdk import _tables
 
 _WIDEST = 10_000
 
@@ -27,13 +27,13 @@ def _print(
     console.print(table)
 
 
-def print_table(table: formats.Table) -> None:
+def print_table(table: _tables.Table) -> None:
     """Print a table and its notes. In a file or a pipe, each row stays on one line."""
     if table.rows:
-        headers, *rows = ([formats.one_line(cell) for cell in row] for row in [table.headers, *table.rows])
+        headers, *rows = ([_tables.one_line(cell) for cell in row] for row in [table.headers, *table.rows])
         _print(headers, rows, table.numbers, unfolded=True)
     for note in table.notes:
-        print(formats.one_line(note))
+        print(_tables.one_line(note))
 
 
 def _parts(results: Mapping[str, Any]) -> Iterator[tuple[str, Mapping[str, Any]]]:

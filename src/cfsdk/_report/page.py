@@ -12,7 +12,8 @@ import yaml
 from markupsafe import Markup
 
 from cfsdk._data.sample import Dropped
-from cfsdk._engine.folder import RunFolder, count_drops
+from cfsdk._engine.drops import count_drops
+from cfsdk._engine.folder import RunFolder
 from cfsdk._engine.parquet import read_sets
 from cfsdk._report.curve import curve
 from cfsdk._report.findings import forgetting, measures_forgetting, shortcuts

@@ -9,11 +9,11 @@ from hypothesis import given
 from hypothesis import strategies as st
 from markdown_it import MarkdownIt
 
-from cfsdk._ablation import formats
+from cfsdk import _tables
 from cfsdk._ablation.differences import differences
-from cfsdk._ablation.formats import Table
 from cfsdk._ablation.grid import cross, parse_vary
 from cfsdk._ablation.scores import Score, choose, slug
+from cfsdk._tables import Table
 
 awkward = st.text("ab é,:;'\"[]{}()<>&|\\`*_~^$%#=+-@!/.\n\t\x1b", max_size=12)
 values = st.recursive(
@@ -42,22 +42,22 @@ def test_rows_are_crossed_with_the_grid_and_apply_before_it():
 @given(awkward)
 def test_a_markdown_reader_gives_back_the_text(text):
     reader = MarkdownIt("commonmark").enable(["table", "strikethrough"])
-    cells = re.findall(r"<td.*?>(.*)</td>", reader.render(formats.markdown(Table(["h", "n"], [[text, "1"]]))))
+    cells = re.findall(r"<td.*?>(.*)</td>", reader.render(_tables.markdown(Table(["h", "n"], [[text, "1"]]))))
     assert "<" not in cells[0]
     assert [unescape(cell) for cell in cells] == [" ".join(text.replace("\x1b", " ").split()), "1"]
 
 
 @given(awkward)
 def test_no_csv_cell_is_a_formula_and_numbers_stay_numbers(text):
-    written = formats.spreadsheet([{"=key": text, "mean": -1.5}])
+    written = _tables.spreadsheet([{"=key": text, "mean": -1.5}])
     header, (cell, mean) = csv.reader(io.StringIO(written), quoting=csv.QUOTE_NONNUMERIC)
     assert (header, mean) == (["'=key", "mean"], -1.5)
     assert not cell.lstrip().startswith(tuple("=+-@"))
-    assert cell in (formats.one_line(text), f"'{formats.one_line(text)}")
+    assert cell in (_tables.one_line(text), f"'{_tables.one_line(text)}")
 
 
 def test_latex_runs_no_command_from_a_label():
-    written = formats.latex(Table(["a_b", "n"], [["[x] \\input{f} 5% & $^~#", "1.0 ± 2.0"]], ["a\n\n}"]))
+    written = _tables.latex(Table(["a_b", "n"], [["[x] \\input{f} 5% & $^~#", "1.0 ± 2.0"]], ["a\n\n}"]))
     label = r"{[}x{]} \textbackslash{}input\{f\} 5\% \& \$\textasciicircum{}\textasciitilde{}\#"
     expected = {r"a\_b & n \\", label + r" & 1.0 $\pm$ 2.0 \\", r"\par{\footnotesize a \}}"}
     assert expected < set(written.splitlines())

@@ -42,12 +42,16 @@ def one_line(text: str) -> str:
     return " ".join("".join(mark if mark.isprintable() else " " for mark in text).split())
 
 
+def as_markdown_text(text: str) -> str:
+    return one_line(text).translate(_MARKDOWN)
+
+
 def markdown(table: Table) -> str:
     def line(cells: Sequence[str]) -> str:
-        return f"| {' | '.join(one_line(cell).translate(_MARKDOWN) for cell in cells)} |\n"
+        return f"| {' | '.join(as_markdown_text(cell) for cell in cells)} |\n"
 
     rule = "|---|" + "---:|" * (len(table.headers) - 1) + "\n"
-    notes = "".join(f"\n{one_line(note).translate(_MARKDOWN)}\n" for note in table.notes)
+    notes = "".join(f"\n{as_markdown_text(note)}\n" for note in table.notes)
     return line(table.headers) + rule + "".join(map(line, table.rows)) + notes
 
 

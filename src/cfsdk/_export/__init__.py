@@ -1,0 +1,1 @@
+"""Writing a run's sets in other tools' formats, and the cards that go with what is exported."""

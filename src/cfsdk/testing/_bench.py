@@ -1,0 +1,158 @@
+"""Building the plugin under test afresh, and the checks that every role shares."""
+
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager, suppress
+from copy import deepcopy
+from itertools import islice
+from pathlib import Path
+from typing import Any, TypeVar
+
+import yaml
+
+from cfsdk._data.sample import Sample
+from cfsdk._engine.config import choose, validate
+from cfsdk._engine.layers import read_preset
+from cfsdk._engine.registry import Registry, options_of
+from cfsdk._engine.workshop import Workshop
+from cfsdk._errors import Skip, UserError
+from cfsdk._roles.plugin import Plugin
+
+_OWN_PHOTOS = 12
+T = TypeVar("T")
+Trial = Iterator[tuple[str, str | None]]
+"""Each check's name, with what is wrong if it failed."""
+
+
+class Untestable(Exception):
+    """What the remaining checks need is missing."""
+
+
+class Bench:
+    """A plugin to check, in a cache of its own.
+
+    Attributes:
+        role: Its role.
+        data: The first photos of the user's data set, if there is one.
+        workshop: Builds it, and the bundled plugins that make its inputs.
+    """
+
+    def __init__(
+        self,
+        plugin: str | Plugin,
+        options: Mapping[str, Any],
+        data: str | Path | None,
+        model: str | Path | None,
+        providers: Iterable[object],
+        folder: Path,
+    ) -> None:
+        self.workshop = Workshop(Registry(providers), cache=folder, progress=False)
+        self.data = None if data is None else self._read(Path(data))
+        self._lacking: Exception | None = None
+        self._model = read_preset("cpu")["model"] | ({"checkpoint": str(model)} if model else {})
+        if isinstance(plugin, Plugin):
+            if options:
+                raise UserError("a plugin object has its options already. Give options only with a name.")
+            self.role, self._given = plugin.role, plugin
+            return
+        record, *others = self.workshop.registry.named(plugin)
+        if others:
+            raise UserError(f'several plugins are named "{plugin}". Write {record.role}:{plugin}, say.')
+        self.role, self._given = record.role, {"name": record.name, **options}  # type: ignore[assignment]
+        try:
+            fields = options_of(record).model_fields
+        except UserError as error:
+            self._lacking = error
+            return
+        if missing := [name for name, field in fields.items() if field.is_required() and name not in options]:
+            self._lacking = Untestable(f"it needs the option `{missing[0]}`: give it with --set {missing[0]}=...")
+        else:
+            choose(self.workshop.registry, self.role, self._given)
+
+    def _read(self, data: Path) -> list[Sample]:
+        samples = []
+        for record in islice(self.workshop.create("source", data).read(), _OWN_PHOTOS):
+            with suppress(Skip):
+                if isinstance(record, Sample) and record.open():
+                    samples.append(record)
+        if not samples:
+            raise UserError(f"none of the first photos of {data} can be read. `cfsdk generate` says why.")
+        return samples
+
+    def choice(self) -> Any:
+        if self._lacking:
+            raise self._lacking
+        return choose(self.workshop.registry, self.role, deepcopy(self._given))
+
+    def fresh(self) -> Any:
+        """Return a new instance that is ready to work."""
+        workshop = self.workshop
+        if not hasattr(workshop.context, "parser"):
+            workshop.context.parser = workshop.create("parser", read_preset("cpu")["parser"])
+        plugin = workshop.build(self.choice())
+        try:
+            if workshop.needs_model(plugin) and not hasattr(workshop.context, "model"):
+                workshop.context.model = workshop.create("model", self._model)
+            workshop.ready([plugin])
+        except UserError as error:
+            raise Untestable(str(error)) from None
+        return plugin
+
+    @contextmanager
+    def downloads(self, allowed: bool) -> Iterator[None]:
+        """Unless they are allowed, keep the hub's client to its cache: a check should not cost gigabytes unasked."""
+        from huggingface_hub import constants
+
+        before = constants.HF_HUB_OFFLINE
+        constants.HF_HUB_OFFLINE = before or not allowed
+        try:
+            yield
+        except Untestable as missing:
+            if "cannot be had" in str(missing) and not allowed:
+                raise Untestable(f"{missing} With --fetch they are downloaded.") from None
+            raise
+        finally:
+            constants.HF_HUB_OFFLINE = before
+
+
+def survive_saving(bench: Bench) -> str | None:
+    """Take the options through a run folder's `config.yaml`."""
+    options = bench.choice().options
+    try:
+        again = validate(type(options), yaml.safe_load(yaml.safe_dump(options.model_dump(mode="json"))))
+    except (UserError, ValueError) as error:
+        return f"they cannot be written to a config and read again: {error}"
+    changed = [name for name in type(options).model_fields if getattr(again, name) != getattr(options, name)]
+    return f"`{changed[0]}` has another value once it is saved and read again" if changed else None
+
+
+def twice(
+    bench: Bench, inputs: Sequence[T], work: Callable[[Any, T], Any]
+) -> tuple[list[tuple[T, Any]], list[tuple[str, str | None]]]:
+    """Have two instances work on copies of some inputs, in opposite orders.
+
+    Return each input that was not skipped with its result, and the checks of determinism and of unchanged inputs.
+    """
+
+    def results(given: Sequence[T]) -> list[Any]:
+        plugin, found = bench.fresh(), []
+        for each in given:
+            try:
+                found.append(work(plugin, each))
+            except Skip as skip:
+                found.append(Skip(str(skip)))
+        plugin.unload()
+        return found
+
+    if not inputs:
+        raise Untestable("these photos give no input for it. Give others with --data.")
+    handed = deepcopy(inputs)
+    first, second = results(handed), results(deepcopy(inputs)[::-1])[::-1]
+    kept = [(given, result) for given, result in zip(inputs, first, strict=True) if not isinstance(result, Skip)]
+    if not kept:
+        raise Untestable(f"it skipped every input ({first[0]}). Give photos that suit it with --data.")
+    same = all(str(a) == str(b) if isinstance(a, Skip) else a == b for a, b in zip(first, second, strict=True))
+    cure = "take all randomness from the `rng` or seed that is given, and keep nothing from one record to the next"
+    return kept, [
+        ("determinism", None if same else f"the same input gave two results; {cure}"),
+        ("inputs unchanged", None if handed == inputs else "it changed what it was given; work on a copy"),
+    ]

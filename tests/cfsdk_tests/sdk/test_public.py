@@ -1,0 +1,85 @@
+"""What a release promises. Add to these lists with care, and never take from them."""
+
+import inspect
+import json
+from importlib import resources
+
+import jsonschema
+import pytest
+import typer
+import yaml
+
+import cfsdk
+import cfsdk.testing
+from cfsdk._cli import app
+from cfsdk._engine.registry import Registry, describe
+
+PINNED = resources.files("cfsdk_tests.support") / "public.json"
+
+
+def parameters(function):
+    return [name for name in inspect.signature(function).parameters if name not in ("self", "cls")]
+
+
+def surface():
+    """List each public name, member, parameter, flag, plugin and option."""
+    found = []
+    for module in (cfsdk, cfsdk.testing):
+        for name in module.__all__:
+            thing, title = getattr(module, name), f"{module.__name__}.{name}"
+            if inspect.isfunction(thing):
+                found.append([title, *parameters(thing)])
+                continue
+            own = vars(thing) if inspect.isclass(thing) else {}
+            found.append([title, *(field for field in own.get("__annotations__", ()) if field[0] != "_")])
+            for member, value in own.items():
+                function = getattr(value, "__func__", value)
+                if member[0] != "_" or (member == "__init__" and not hasattr(thing, "__dataclass_fields__")):
+                    found.append([f"{title}.{member}", *(parameters(function) if inspect.isfunction(function) else ())])
+    for name, command in typer.main.get_command(app).commands.items():
+        found.append([f"command {name}", *(flag for parameter in command.params for flag in parameter.opts)])
+    for record in Registry().records.values():
+        if str(record.target).startswith("cfsdk_plugins."):
+            found.append([f"{record.role} {record.name}", *describe(record)["options"]])
+    return {name: " ".join(parts) for name, *parts in found if not name.endswith(".model_config")}
+
+
+def test_the_public_surface_is_the_pinned_one():
+    assert surface() == json.loads(PINNED.read_text())
+
+
+@pytest.fixture
+def validator(cli):
+    schema = json.loads(cli("schema").out)
+    jsonschema.Draft202012Validator.check_schema(schema)
+    return jsonschema.Draft202012Validator(schema)
+
+
+def test_the_schema_takes_the_presets_and_what_they_resolve_to(validator, coco):
+    for preset in ("quickstart", "cpu", "paper"):
+        written = yaml.safe_load((resources.files("cfsdk") / f"_presets/{preset}.yaml").read_text())
+        validator.validate(written.pop("unannotated", {}))
+        validator.validate(written)
+        validator.validate(cfsdk.Pipeline(preset=preset, data=coco).config)
+    validator.validate({"data": "some/path", "trainer": {"steps": 3}, "filters": "clip"})
+
+
+def test_the_schema_refuses_what_a_run_would(validator):
+    for config in (
+        {"los": "sigmoid"},
+        {"loss": "sigmod"},
+        {"loss": {"name": "sigmoid", "margin": 1}},
+        {"trainer": {"name": "lora", "rank": 0}},
+        {"filters": [{"name": "duplicates", "tolerance": "high"}]},
+        {"sets": {"size": 1}},
+    ):
+        assert not validator.is_valid(config), config
+        with pytest.raises(cfsdk.UserError):
+            cfsdk.Pipeline(config)
+
+
+def test_a_plugin_can_be_built_alone():
+    assert cfsdk.create("loss", {"name": "set-aware", "reduction": "mean"}).options.reduction == "mean"
+    for role, name, message in (("los", "sigmoid", 'Did you mean "loss"'), ("filter", "clip", "in a Pipeline")):
+        with pytest.raises(cfsdk.UserError, match=message):
+            cfsdk.create(role, name)
