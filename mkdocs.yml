@@ -6,23 +6,30 @@ theme:
   features: [content.code.copy, navigation.sections]
 nav:
   - Tutorial: index.md
-  - Use your photos: photos.md
-  - Get the data: data.md
-  - Write a plugin: extending.md
-  - Sets and labels: sets.md
-  - Parse with an LLM: llm.md
-  - Generate with diffusion: diffusion.md
-  - Check what was drawn: checking.md
-  - Training: training.md
-  - Models: models.md
-  - Benchmarks: benchmarks.md
-  - Read the report: report.md
-  - Ablations and comparisons: ablation.md
-  - Scale out and recover: scaling.md
+  - How to:
+      - Use your photos: photos.md
+      - Use a product catalogue: products.md
+      - Get the data: data.md
+      - Run an ablation: ablation.md
+      - Read the report: report.md
+      - Export a model or sets: export.md
+      - Write a plugin: extending.md
+      - Run the paper's method: paper-run.md
+      - Scale out and recover: scaling.md
+  - Concepts:
+      - Sets and labels: sets.md
+      - Parsing with an LLM: llm.md
+      - Block diffusion: diffusion.md
+      - Checking what was drawn: checking.md
+      - Training: training.md
+      - Models: models.md
+      - Benchmarks: benchmarks.md
   - Results: results.md
+  - Speed: speed.md
   - Limits: limits.md
   - Reference:
       - Commands and config: reference/commands.md
+      - Command line: reference/cli.md
       - Plugins: reference/plugins.md
       - Python API: reference/api.md
       - Stored files: reference/files.md

@@ -1,10 +1,13 @@
-"""A MkDocs hook that writes the plugin reference from the plugins' own docstrings and options."""
+"""A MkDocs hook that writes the references of plugins and commands from their own docstrings and options."""
 
 import inspect
 import json
 from collections.abc import Iterator
 from typing import Any
 
+import typer
+
+from cfsdk._cli import app
 from cfsdk._engine.compose import SetOptions
 from cfsdk._engine.config import ReportOptions
 from cfsdk._engine.registry import ROLES, Registry, describe_options, factory_of, options_of
@@ -26,8 +29,17 @@ def _plugins() -> Iterator[str]:
             yield from (f"### `{record.name}`", inspect.getdoc(factory_of(record)) or "", _table(options_of(record)))
 
 
+def _commands() -> Iterator[str]:
+    commands: Any = typer.main.get_command(app)
+    for name, command in commands.commands.items():
+        usage = command.get_help(command.make_context(f"cfsdk {name}", [], resilient_parsing=True, terminal_width=100))
+        yield f"## `{name}`\n\n```text\n{usage}\n```"
+
+
 def on_page_markdown(markdown: str, **_: Any) -> str:
     if "<!-- plugins -->" in markdown:
         markdown = markdown.replace("<!-- plugins -->", "\n\n".join(_plugins()))
+    if "<!-- commands -->" in markdown:
+        markdown = markdown.replace("<!-- commands -->", "\n\n".join(_commands()))
     markdown = markdown.replace("<!-- report options -->", _table(ReportOptions))
     return markdown.replace("<!-- set options -->", _table(SetOptions))
