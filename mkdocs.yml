@@ -15,6 +15,8 @@ nav:
       - Export a model or sets: export.md
       - Write a plugin: extending.md
       - Run the paper's method: paper-run.md
+      - Learn prompts with DiCap: dicap.md
+      - Ground answers with DeFacto: defacto.md
       - Scale out and recover: scaling.md
   - Concepts:
       - Sets and labels: sets.md

@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 
 from cfsdk import Options, PluginRecord, hookimpl
+from cfsdk_plugins.dicap.options import GuidanceOptions
 from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
-from cfsdk_plugins.losses.options import MultiChoiceOptions, SetAwareOptions, TwinsOptions
+from cfsdk_plugins.losses.options import DiCapOptions, MultiChoiceOptions, SetAwareOptions, TwinsOptions
 from cfsdk_plugins.models.options import (
     Blip2Options,
     MiniGpt4Options,
@@ -12,19 +13,23 @@ from cfsdk_plugins.models.options import (
     SmolVlmOptions,
     TransformersOptions,
 )
-from cfsdk_plugins.trainers.options import LoraOptions
+from cfsdk_plugins.trainers.options import GrpoOptions, LoraOptions, PromptOptions
 
 _PLUGINS = {
     "source": {
+        "vqa": ("sources.vqa:Vqa", "VQAv2's questions and answers, with COCO's objects if they lie beside them."),
         "karpathy": ("sources.karpathy:Karpathy", "A Karpathy split of COCO or Flickr, as JSON."),
         "coco": ("sources.coco:Coco", "A COCO root, or one COCO annotation file."),
         "table": ("sources.table:Table", "A CSV, TSV, JSON Lines or Parquet table of image files and captions."),
         "webdataset": ("sources.webdataset:WebDataset", "WebDataset shards: a tar file, or a folder of them."),
         "folder": ("sources.folder:Folder", "A folder of images, each beside a .txt file of captions."),
+        "classes": ("sources.classes:Classes", "A folder of class folders: a few images of each seen class."),
         "shapes": ("sources.shapes:Shapes", "Random scenes of coloured shapes. It needs no files."),
     },
     "parser": {
         "rules": ("parsers.rules:Rules", "Reads annotations, captions and pixel colours."),
+        "given": ("parsers.given:Given", "Takes the source's scene as it is."),
+        "evidence": ("parsers.evidence:Evidence", "Finds each question's evidence, and makes further questions."),
         "openai": ("parsers.llm:OpenAI", "GPT-4o, or any compatible server, imagines a layout from the captions."),
         "local-llm": ("parsers.llm:LocalLlm", "A Llama in this process imagines a layout from the captions."),
         "detector": ("parsers.detector:Detector", "Finds objects with DETR, for photos without annotations."),
@@ -41,6 +46,8 @@ _PLUGINS = {
         "regenerate": ("variators.regenerate:Regenerate", "Draws the same subject anew; the captions stay true."),
         "count": ("variators.count:Counting", "Changes how many there are."),
         "negation": ("variators.presence:Negation", "Adds or removes an entity, and says that it is not there."),
+        "class": ("variators.views:OtherClass", "Asks for the image as another class, where a renderer offers that."),
+        "mask": ("variators.views:Masking", "Asks for a question's evidence, and as much elsewhere, to be covered."),
         "llm": ("variators.llm:Llm", "An LLM changes an attribute, a position or an interaction, with its layout."),
     },
     "renderer": {
@@ -49,6 +56,8 @@ _PLUGINS = {
         "reframe": ("renderers.reframe:Reframe", "Moves a frame over the photo, so that things enter and leave it."),
         "shapes": ("renderers.shapes:Shapes", "Draws coloured shapes."),
         "block-diffusion": ("renderers.block_diffusion:BlockDiffusion", "SD-XL, SD3 or PixArt, steered box by box."),
+        "dicap": ("dicap.renderer:DiCap", "Inverts an image, and denoises it toward its second-closest class."),
+        "evidence-mask": ("renderers.evidence_mask:EvidenceMask", "Covers a question's evidence, or as much else."),
         "mix": ("renderers.mix:Mix", "Gives each set to one of several renderers."),
     },
     "filter": {
@@ -60,6 +69,7 @@ _PLUGINS = {
     },
     "model": {
         "transformers": ("models.dual_encoder:DualEncoder", "A CLIP or SigLIP checkpoint of transformers."),
+        "prompted": ("models.prompted:Prompted", "The same, with learnt vectors in front of every text."),
         "open-clip": ("models.openclip.model:OpenClip", "An open_clip model, by name and tag, hub id or file."),
         "blip2": ("models.blip2:Blip2", "BLIP-2's retrieval model: trains by ITC, and scores by ITC or ITM."),
         "minigpt4": ("models.generative.minigpt4:MiniGpt4", "MiniGPT-4, scored by a caption's likelihood."),
@@ -71,8 +81,16 @@ _PLUGINS = {
         "sigmoid": ("losses.sigmoid:Sigmoid", "SigLIP's sigmoid over the whole batch."),
         "multi-choice": ("losses.softmax:MultiChoice", "A softmax within each set."),
         "twins": ("losses.twins:Twins", "Each caption against its twin, on every image that decides between them."),
+        "dicap": ("losses.dicap:DiCap", "The class loss, and each image against its counterfactual."),
+    },
+    "reward": {
+        "answer": ("questions.rewards:Answer", "The right answer, or abstaining once the evidence is covered."),
+        "format": ("questions.rewards:Format", "A reply in the form that was taught."),
+        "evidence": ("questions.rewards:Evidence", "Regions that agree with the evidence."),
     },
     "trainer": {
+        "prompt": ("trainers.prompt:Prompt", "Learnt prompt vectors on frozen encoders: CoOp or CoCoOp."),
+        "grpo": ("trainers.grpo:Grpo", "GRPO with LoRA, on TRL. It needs cfsdk[grpo]."),
         "lora": ("trainers.lora:Lora", "LoRA on the chosen towers and layers."),
     },
     "evaluator": {
@@ -89,6 +107,8 @@ _PLUGINS = {
         "whatsup": ("evaluators.whatsup:WhatsUp", "What'sUp: spatial prepositions, with pair and set scores."),
         "valse": ("evaluators.valse:Valse", "VALSE: a caption against a foil, by linguistic phenomenon."),
         "zero-shot": ("evaluators.zero_shot:ZeroShot", "Zero-shot classification over class folders."),
+        "seen-unseen": ("evaluators.seen_unseen:SeenUnseen", "Accuracy on seen and unseen classes, harmonically."),
+        "evidence": ("evaluators.evidence:Evidence", "Answers, abstention and evidence on held-out questions."),
         "linear-probe": ("evaluators.linear_probe:LinearProbe", "Few-shot linear probing, in Elevater's manner."),
         "retrieval": ("evaluators.retrieval:Retrieval", "Image-to-text and text-to-image recall."),
     },
@@ -100,6 +120,11 @@ _PLUGINS = {
 
 # These plugins import torch, so their options live apart: listing and validating stay quick.
 _OPTIONS: dict[str, type[Options]] = {
+    "renderer:dicap": GuidanceOptions,
+    "loss:dicap": DiCapOptions,
+    "prompted": TransformersOptions,
+    "prompt": PromptOptions,
+    "grpo": GrpoOptions,
     "block-diffusion": BlockDiffusionOptions,
     "transformers": TransformersOptions,
     "open-clip": OpenClipOptions,
@@ -119,4 +144,5 @@ _OPTIONS: dict[str, type[Options]] = {
 def cfsdk_plugins() -> Iterator[PluginRecord]:
     for role, plugins in _PLUGINS.items():
         for name, (target, summary) in plugins.items():
-            yield PluginRecord(role, name, f"cfsdk_plugins.{target}", summary, _OPTIONS.get(name))
+            options = _OPTIONS.get(f"{role}:{name}") or _OPTIONS.get(name)
+            yield PluginRecord(role, name, f"cfsdk_plugins.{target}", summary, options)

@@ -19,7 +19,7 @@ from cfsdk._data.claims import (
 from cfsdk._data.edits import Canvas, Edit, Pair, Variant
 from cfsdk._data.photo import Photo, near_duplicates
 from cfsdk._data.sample import Credit, Dropped, Sample, open_image
-from cfsdk._data.scene import Box, Entity, Mask, Relation, Scene
+from cfsdk._data.scene import Box, Entity, Mask, Question, Relation, Scene
 from cfsdk._data.sets import CounterfactualSet, Member
 from cfsdk._data.truth import Truth
 from cfsdk._engine.hooks import PluginRecord, hookimpl
@@ -43,7 +43,7 @@ from cfsdk._roles.generation import (
     Verdict,
 )
 from cfsdk._roles.job import Job
-from cfsdk._roles.learning import Adaptation, Loss, LossValue, Model, Scores, Trainer
+from cfsdk._roles.learning import Adaptation, Loss, LossValue, Model, Reply, Reward, Scores, Trainer
 from cfsdk._roles.plugin import Context, ExistingPath, Options, Plugin
 from cfsdk._roles.scoring import Batch, Block
 from cfsdk._run import Run
@@ -86,9 +86,12 @@ __all__ = [
     "Pipeline",
     "Plugin",
     "PluginRecord",
+    "Question",
     "Related",
     "Relation",
     "Renderer",
+    "Reply",
+    "Reward",
     "Run",
     "Sample",
     "Scene",

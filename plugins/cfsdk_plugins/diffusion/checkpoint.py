@@ -9,7 +9,7 @@ from typing import Any
 import huggingface_hub as hub
 
 from cfsdk import UserError
-from cfsdk_plugins.diffusion.options import IpAdapterOptions, PaintingOptions
+from cfsdk_plugins.diffusion.options import IpAdapterOptions, PaintingOptions, PipelineOptions
 from cfsdk_plugins.models.hub import asking_the_hub, files_digest, require_hub_id
 
 FAMILIES = {
@@ -57,11 +57,11 @@ class _Repository:
         return files_digest(f for folder in folders for f in (self.root / folder).glob("*") if f.suffix in _READ)
 
 
-class PipelineCheckpoint:
-    """The files of a stock pipeline."""
+class PipelineFiles:
+    """The files of a diffusers pipeline."""
 
-    def __init__(self, options: PaintingOptions) -> None:
-        self._options, self.name = options, options.checkpoint
+    def __init__(self, options: PipelineOptions) -> None:
+        self._loading, self.name = options, options.checkpoint
         self._files = _Repository(options.checkpoint, options.revision, "model_index.json")
 
     @cached_property
@@ -72,6 +72,38 @@ class PipelineCheckpoint:
     def _parts(self) -> dict[str, str]:
         """The library of each component."""
         return {name: part[0] for name, part in self._index.items() if isinstance(part, list) and part and part[0]}
+
+    @cached_property
+    def version(self) -> str:
+        return self._files.version(".", *self._parts)
+
+    @cached_property
+    def folder(self) -> Path:
+        """The folder with all the files, which are downloaded if need be."""
+        if self._files.is_local:
+            return self._files.root
+        from diffusers import DiffusionPipeline
+
+        revision = self.version
+        with asking_the_hub(self.name):
+            # It picks one set of weights from the several that these repositories hold.
+            folder = DiffusionPipeline.download(
+                self.name,
+                revision=revision,
+                variant=self._loading.variant,
+                use_safetensors=None if self._loading.allow_pickle else True,
+                use_onnx=False,
+                trust_remote_code=False,
+            )
+        return Path(folder)
+
+
+class PipelineCheckpoint(PipelineFiles):
+    """A stock pipeline of one of the families that can be steered."""
+
+    def __init__(self, options: PaintingOptions) -> None:
+        super().__init__(options)
+        self._options = options
 
     @cached_property
     def pipeline_class(self) -> str:
@@ -111,30 +143,6 @@ class PipelineCheckpoint:
         if max(width, height) > longest:
             raise UserError(f"{self.name} cannot draw {width}x{height}. Make width and height at most {longest}.")
         return width, height
-
-    @cached_property
-    def version(self) -> str:
-        return self._files.version(".", *self._parts)
-
-    @cached_property
-    def folder(self) -> Path:
-        """The folder with all the files, which are downloaded if need be."""
-        if self._files.is_local:
-            return self._files.root
-        from diffusers import DiffusionPipeline
-
-        revision = self.version
-        with asking_the_hub(self.name):
-            # It picks one set of weights from the several that these repositories hold.
-            folder = DiffusionPipeline.download(
-                self.name,
-                revision=revision,
-                variant=self._options.variant,
-                use_safetensors=None if self._options.allow_pickle else True,
-                use_onnx=False,
-                trust_remote_code=False,
-            )
-        return Path(folder)
 
 
 class AdapterCheckpoint:

@@ -16,6 +16,7 @@ from cfsdk_plugins.diffusion.options import PaintingOptions
 from cfsdk_plugins.diffusion.pictures import embeddings_of
 from cfsdk_plugins.models.loading import quietly
 
+_CURE = "Check `variant`; if its weights are pickles that you trust, set `allow_pickle`"
 _DTYPES = {"fp32": torch.float32, "bf16": torch.bfloat16, "fp16": torch.float16}
 
 
@@ -35,7 +36,7 @@ def load_pipeline(
     dtype, folder = dtype_for(options, device), checkpoint.folder
     # A watermark would be a cue that only generated images carry.
     extra = {"add_watermarker": False} if checkpoint.family == "SD-XL" else {}
-    with _reading(checkpoint.name, "Check `variant`; if its weights are pickles that you trust, set `allow_pickle`"):
+    with reading_parts(checkpoint.name):
         pipe = getattr(diffusers, checkpoint.pipeline_class).from_pretrained(
             folder,
             dtype=dtype,
@@ -45,7 +46,7 @@ def load_pipeline(
         )
     if adapter and options.ip_adapter:
         weights, encoder = adapter.weights, adapter.encoder
-        with _reading(str(weights), f"Name an adapter, and an encoder, that were made for {checkpoint.name}"):
+        with reading_parts(str(weights), f"Name an adapter, and an encoder, that were made for {checkpoint.name}"):
             _add_encoder(pipe, checkpoint.family, encoder, dtype, options.ip_adapter.allow_pickle)
             pipe.load_ip_adapter(str(weights.parent), subfolder="", weight_name=weights.name, image_encoder_folder=None)
             _try_adapter(pipe)
@@ -92,7 +93,7 @@ def _try_adapter(pipe: Any) -> None:
 
 
 @contextmanager
-def _reading(name: str, cure: str) -> Iterator[None]:
+def reading_parts(name: str, cure: str = _CURE) -> Iterator[None]:
     """Load without the libraries' bars. Their warnings stay, as they tell of weights that are missing."""
     libraries = [logging for logging in (diffusers.logging, transformers.logging) if logging.is_progress_bar_enabled()]
     for logging in libraries:

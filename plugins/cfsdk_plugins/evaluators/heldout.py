@@ -11,11 +11,8 @@ from cfsdk_plugins.evaluators.benchmark import Item
 from cfsdk_plugins.evaluators.paired import judge_pair
 
 
-class Heldout(Evaluator):
-    """Winoground's three scores, by kind of edit. An item is the unedited image, an edited one, and their two captions.
-
-    An edit that changes no fact gives no item.
-    """
+class OnHeldoutSets(Evaluator):
+    """An evaluator whose items come from a run's held-out sets."""
 
     class Options(cfsdk.Options):
         data: ExistingPath | None = None
@@ -28,16 +25,26 @@ class Heldout(Evaluator):
         return self.options.data is None
 
     def fingerprint(self) -> str:
-        sets = read_sets(self.options.data, "heldout") if self.options.data else ()
+        sets = self._sets(())
         return str([(item.set_id, item.captions, [zlib.crc32(m.image) for m in item.members]) for item in sets])
 
     def check(self) -> None:
         if self.options.data:
             next(read_sets(self.options.data), None)
 
+    def _sets(self, own: Iterable[CounterfactualSet]) -> Iterable[CounterfactualSet]:
+        return read_sets(self.options.data, "heldout") if self.options.data else own
+
+
+class Heldout(OnHeldoutSets):
+    """Winoground's three scores, by kind of edit. An item is the unedited image, an edited one, and their two captions.
+
+    An edit that changes no fact gives no item.
+    """
+
     def evaluate(self, score: Scorer, heldout: Iterable[CounterfactualSet]) -> Iterator[Outcome]:
         asked = []
-        for item in read_sets(self.options.data, "heldout") if self.options.data else heldout:
+        for item in self._sets(heldout):
             for index, member in list(enumerate(item.members))[1:]:
                 pair = item.pair_indices(index)[0]
                 labels = np.array(item.labels)[np.ix_((0, index), pair)]

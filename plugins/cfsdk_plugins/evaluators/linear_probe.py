@@ -11,7 +11,8 @@ from pydantic import Field
 
 from cfsdk import Outcome, Photo, Scorer, UserError
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
-from cfsdk_plugins.evaluators.classes import ClassOptions, class_item, class_vectors, classified, read_classes
+from cfsdk_plugins.evaluators.classes import ClassOptions, class_item, class_vectors, classified
+from cfsdk_plugins.sources.class_folders import halves
 
 _Classes = dict[str, list[Path]]
 
@@ -33,13 +34,8 @@ class LinearProbe(Benchmark):
 
     @cached_property
     def _parts(self) -> tuple[_Classes, _Classes]:
-        """The images to fit on, and those to score. A single folder is dealt out alternately."""
-        train, test = self.options.part("train"), self.options.part("test", "val")
-        if train and test:
-            fit, scored = read_classes(train), read_classes(test)
-        else:
-            classes = read_classes(train or test or self.options.data)
-            fit, scored = ({label: files[half::2] for label, files in classes.items()} for half in (0, 1))
+        """The images to fit on, and those to score."""
+        fit, scored = halves(self.options.data)
         least = max(2 if shots == "all" else shots for shots in self.options.shots)
         for label in {**fit, **scored}:
             if (count := len(fit.get(label, ()))) < least:
@@ -56,8 +52,8 @@ class LinearProbe(Benchmark):
 
     def check(self) -> None:
         super().check()
-        self.options.check_names(self._parts[0])
-        self.context.model.require("embeddings", "Use zero-shot in its place.")
+        self.options.check_names(self._parts[0], self.options.data)
+        self.context.require("embeddings", "Use zero-shot in its place.")
 
     def fingerprint(self) -> str:
         return super().fingerprint() + repr([(f, f.stat().st_size) for files in self._parts[0].values() for f in files])

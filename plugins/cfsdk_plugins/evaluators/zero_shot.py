@@ -8,7 +8,8 @@ import numpy as np
 
 from cfsdk import Outcome, Scorer
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
-from cfsdk_plugins.evaluators.classes import ClassOptions, class_item, class_vectors, classified, read_classes
+from cfsdk_plugins.evaluators.classes import ClassOptions, class_item, class_vectors, classified
+from cfsdk_plugins.sources.class_folders import part, read_classes
 
 
 class ZeroShot(Benchmark):
@@ -23,13 +24,13 @@ class ZeroShot(Benchmark):
 
     @cached_property
     def _classes(self) -> dict[str, list[Path]]:
-        return read_classes(self.options.part("test", "val") or self.options.data)
+        return read_classes(part(self.options.data, "test", "val") or self.options.data)
 
     def check(self) -> None:
         super().check()
-        self.options.check_names(self._classes)
+        self.options.check_names(self._classes, self.options.data)
         if len(self.options.templates) > 1:
-            self.context.model.require("embeddings", "Give one of `templates`.")
+            self.context.require("embeddings", "Give one of `templates`.")
 
     def read(self) -> Iterator[Item]:
         for label, files in self._classes.items():

@@ -3,12 +3,14 @@
 import hashlib
 import json
 from abc import abstractmethod
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from functools import cache, cached_property
 from pathlib import Path
 from typing import Any, ClassVar, Literal
 
 import torch
+from safetensors import SafetensorError, safe_open
 from torch import Tensor
 
 from cfsdk import Adaptation, Model, UserError
@@ -155,19 +157,16 @@ class Adaptable(Model):
             raise RuntimeError("there is no adapter to save")
         self._network.adapted.save_pretrained(folder, save_embedding_layers=False)
         (folder / "README.md").unlink(missing_ok=True)  # PEFT's blank model card.
-        notes = {"base": self.fingerprint(), "bias": self.bias.item(), "adaptation": self._adaptation.model_dump()}
-        (folder / _NOTES).write_text(json.dumps({"version": ADAPTER_VERSION, **notes}, indent=2))
+        self._write_notes(folder, bias=self.bias.item(), adaptation=self._adaptation.model_dump())
 
-    def load_adapter(self, folder: Path) -> None:
-        from peft import PeftModel
-        from safetensors import SafetensorError, safe_open
+    def _write_notes(self, folder: Path, **notes: Any) -> None:
+        notes = {"version": ADAPTER_VERSION, "base": self.fingerprint(), **notes}
+        (folder / _NOTES).write_text(json.dumps(notes, indent=2))
 
-        try:
-            notes = json.loads((folder / _NOTES).read_bytes())
-            json.loads((folder / "adapter_config.json").read_bytes())
-            safe_open(folder / "adapter_model.safetensors", "pt")  # Without it PEFT would try a pickle, then the hub.
-        except (OSError, ValueError, SafetensorError) as error:
-            raise UserError(f"{folder} is damaged ({error}). Delete it and repeat the command that made it.") from None
+    def _read_notes(self, folder: Path) -> dict[str, Any]:
+        """Return an adapter's notes, and turn to the weights that it was trained on."""
+        with damage_in(folder):
+            notes: dict[str, Any] = json.loads((folder / _NOTES).read_bytes())
         if notes["version"] > ADAPTER_VERSION:
             raise UserError(f"{folder} was made by a newer cfsdk (format {notes['version']}). Upgrade cfsdk.")
         for checkpoint, version in zip(self._checkpoints, notes["base"].split(), strict=False):
@@ -176,6 +175,16 @@ class Adaptable(Model):
                     raise UserError(f"{checkpoint.name} is not the weights that {folder} was trained on. Use those.")
                 checkpoint.pin(version)
                 self.unload()
+        return notes
+
+    def load_adapter(self, folder: Path) -> None:
+        from peft import PeftModel
+
+        if "prompts" in (notes := self._read_notes(folder)):
+            raise UserError(f"{folder} holds learnt prompts. Load them into the model `prompted`.")
+        with damage_in(folder):
+            json.loads((folder / "adapter_config.json").read_bytes())
+            safe_open(folder / "adapter_model.safetensors", "pt")  # Without it PEFT would try a pickle, then the hub.
         network, self._adaptation = self._network, Adaptation(**notes["adaptation"])
         self._targets(self._adaptation)  # A model may have to make the modules that the adapter names.
         network.adapted = PeftModel.from_pretrained(network.model, str(folder), torch_device=self.context.device)
@@ -192,6 +201,14 @@ class Adaptable(Model):
                 self._write(folder)
         finally:
             self.unload()  # Merging uses the network up.
+
+
+@contextmanager
+def damage_in(adapter: Path) -> Iterator[None]:
+    try:
+        yield
+    except (OSError, ValueError, SafetensorError) as error:
+        raise UserError(f"{adapter} is damaged ({error}). Delete it and repeat the command that made it.") from None
 
 
 def pixels_in_words(side: int, crops: bool, mean: Sequence[float], std: Sequence[float]) -> str:

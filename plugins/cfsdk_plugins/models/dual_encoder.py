@@ -3,10 +3,11 @@
 from collections.abc import Callable, Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from pathlib import Path
+from typing import ClassVar
 
 import torch
 from torch import Tensor
-from torch.nn.functional import pad
+from torch.nn.functional import interpolate, pad
 
 from cfsdk import Adaptation, Scene, UserError
 from cfsdk_plugins.models import side_code
@@ -24,6 +25,7 @@ class DualEncoder(Adaptable):
     Options = TransformersOptions
     options: TransformersOptions
 
+    abilities: ClassVar[tuple[str, ...]] = ("embeddings", "pixels")
     _model_types = ("clip", "siglip")
     _frozen_code = ("network.py", "towers.py")
     _changes: Mapping[str, Tensor] | None = None
@@ -58,6 +60,13 @@ class DualEncoder(Adaptable):
         return self._encode(
             "vision", images, how, lambda rows: network.pixels([images[r] for r in rows], squash), first, stop
         )
+
+    def encode_pixels(self, pixels: Tensor) -> Tensor:
+        network = self._network
+        side, images = network.model.config.vision_config.image_size, network.processor.image_processor
+        mean, std = (pixels.new_tensor(values)[:, None, None] for values in (images.image_mean, images.image_std))
+        scaled = interpolate(pixels, (side, side), mode="bicubic", antialias=True).clamp(0, 1)
+        return network.vision.run((scaled - mean) / std, pixels.new_zeros(len(pixels), dtype=torch.long))
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
         ids, positions = self._network.tokens(texts)

@@ -76,6 +76,8 @@ class LikelihoodOptions(Options):
 class SmolVlmOptions(LikelihoodOptions, CheckpointOptions):
     checkpoint: CheckpointName = "HuggingFaceTB/SmolVLM-256M-Instruct"
     """A hub id or a folder of a SmolVLM or Idefics3 model."""
+    reply_tokens: int = Field(64, ge=1)
+    """The most tokens in a reply that it writes."""
 
 
 class PartOptions(Options):

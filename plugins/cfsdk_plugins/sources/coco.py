@@ -8,7 +8,8 @@ from typing import Any
 from cfsdk import Dropped, ExistingPath, Sample, Scene, Skip, Source, SourceOptions, UserError
 from cfsdk_plugins.sources import coco_files
 from cfsdk_plugins.sources.coco_objects import read_object
-from cfsdk_plugins.sources.names import file_in, file_name, tidied
+from cfsdk_plugins.sources.karpathy import Karpathy
+from cfsdk_plugins.sources.names import file_in, file_name, record_id, tidied
 
 
 class Coco(Source):
@@ -29,7 +30,7 @@ class Coco(Source):
     @classmethod
     def recognises(cls, path: Path) -> bool:
         if path.is_file():
-            return path.suffix.lower() == ".json"
+            return path.suffix.lower() == ".json" and not Karpathy.recognises(path)
         return (path / "annotations").is_dir() or bool(coco_files.splits_in(path))
 
     @classmethod
@@ -88,7 +89,7 @@ class Coco(Source):
             size=size,
             captions=tidied(captions),
             scene=Scene(entities=tuple(entities), complete=complete),
-            licence=index.licences.get(_id(image.get("license")), ""),
+            licence=index.licences.get(record_id(image.get("license")), ""),
             url=str(image.get("flickr_url") or image.get("coco_url") or ""),
         )
 
@@ -109,28 +110,27 @@ class _Index:
         self.names = frozenset(self.categories.values())
 
     def _add(self, file: Path, content: dict[str, Any]) -> None:
-        ids = Counter(_id(image["id"]) for image in content["images"])
+        ids = Counter(record_id(image["id"]) for image in content["images"])
         if repeated := [id for id, count in ids.items() if count > 1]:
             raise UserError(f"{file}: the image id {repeated[0]} is used more than once. Give each image its own id.")
         for image in content["images"]:
-            self.images.setdefault(_id(image["id"]), image)
+            self.images.setdefault(record_id(image["id"]), image)
         for category in content["categories"]:
-            self.categories[_id(category["id"])] = " ".join(str(category["name"]).replace("_", " ").lower().split())
+            self.categories[record_id(category["id"])] = " ".join(
+                str(category["name"]).replace("_", " ").lower().split()
+            )
         for licence in content["licenses"]:
-            self.licences[_id(licence.get("id"))] = f"{licence.get('name') or ''} {licence.get('url') or ''}".strip()
+            self.licences[record_id(licence.get("id"))] = (
+                f"{licence.get('name') or ''} {licence.get('url') or ''}".strip()
+            )
         for record in content["annotations"]:
             if "caption" in record:
-                self.captions[_id(record["image_id"])].append(record["caption"])
+                self.captions[record_id(record["image_id"])].append(record["caption"])
             if "caption" not in record or "category_id" in record:
-                record["category_id"] = _id(record.get("category_id"))
-                self.objects[_id(record["image_id"])].append((file, record))
+                record["category_id"] = record_id(record.get("category_id"))
+                self.objects[record_id(record["image_id"])].append((file, record))
         if any("category_id" in record for record in content["annotations"]):
             self.annotated.update(ids)
-
-
-def _id(value: Any) -> str:
-    """Spell an id one way, whether a tool wrote it as 7, 7.0 or "7"."""
-    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def _file_name(image: dict[str, Any]) -> str:

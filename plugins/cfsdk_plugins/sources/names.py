@@ -1,4 +1,4 @@
-"""File names and captions as people write them."""
+"""Ids, file names and captions as people write them."""
 
 import unicodedata
 from collections.abc import Iterable
@@ -9,6 +9,11 @@ from cfsdk_plugins.domain.nouns import words
 
 IMAGE_SUFFIXES = words(".jpg, .jpeg, .jpe, .jfif, .png, .webp, .bmp, .gif, .tif, .tiff, .avif, .ppm, .heic, .heif")
 """Pillow needs a plugin for the last two. They are listed so that such a photo is named, and not passed over."""
+
+
+def record_id(value: Any) -> str:
+    """Spell an id one way, whether a tool wrote it as 7, 7.0 or "7"."""
+    return str(int(value) if isinstance(value, float) and value.is_integer() else value).strip()
 
 
 def file_name(given: Any) -> str:
@@ -24,5 +29,6 @@ def file_in(folder: Path, name: str) -> Path:
 
 
 def tidied(captions: Iterable[str]) -> tuple[str, ...]:
-    """Drop stray white space, and blank captions."""
-    return tuple(" ".join(unicodedata.normalize("NFC", caption).split()) for caption in captions if caption.strip())
+    """Drop stray white space, the NULs that pad fixed-width fields, and blank captions."""
+    texts = (" ".join(unicodedata.normalize("NFC", caption).replace("\0", " ").split()) for caption in captions)
+    return tuple(filter(None, texts))

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from functools import lru_cache
 from pathlib import Path
 from random import Random
 from typing import Any, cast
@@ -15,6 +14,7 @@ from cfsdk_plugins.trainers import material
 from cfsdk_plugins.trainers.muon import Muon
 from cfsdk_plugins.trainers.objective import Objective
 from cfsdk_plugins.trainers.options import LoraOptions
+from cfsdk_plugins.trainers.schedule import batch_of, rate, require_finite
 from cfsdk_plugins.trainers.sides import unsuited_model
 from cfsdk_plugins.trainers.spread import Spread
 
@@ -39,10 +39,7 @@ class Lora(Trainer):
             raise UserError(f"there can be no side code, as {reason}. Set trainer.sides to false.")
 
     def fingerprint(self) -> str:
-        if not self._uses_photos:
-            return ""
-        samples = self.context.samples("train")
-        return repr([(s.id, s.captions, s.path and s.path.is_file() and s.path.stat().st_size) for s in samples])
+        return material.stamp(self.context.samples("train")) if self._uses_photos else ""
 
     @property
     def _uses_photos(self) -> bool:
@@ -54,7 +51,7 @@ class Lora(Trainer):
         """Return what the loss is given, and what is replayed."""
         options, photos = self.options, cast(Sequence[CounterfactualSet], [])
         if self._uses_photos:
-            sources = {item.source_id for item in sets}  # Only these: a photo that a benchmark scores has no set.
+            sources = {item.source_id for item in sets}  # Only these, so that a control sees the same photos.
             samples = (sample for sample in self.context.samples("train") if sample.id in sources)
             photos = material.photos(samples, options.own_captions)
         if options.train_on == "photos":
@@ -114,13 +111,13 @@ class Lora(Trainer):
                         terms = objective.side_step(rng)
                     else:
                         terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step), rng)
-                _require_finite("the loss", terms["loss"], len(history) + 1)
+                require_finite("the loss", terms["loss"], len(history) + 1)
                 optimizer.zero_grad()
                 accelerator.backward(terms["loss"])
                 spread.add_gradients(adapter.values())
                 norm = accelerator.clip_grad_norm_(list(weights.values()), options.max_grad_norm or math.inf)
                 if not accelerator.scaler:  # A scaler expects overflows, and skips those steps.
-                    _require_finite("the gradient", norm, len(history) + 1)
+                    require_finite("the gradient", norm, len(history) + 1)
                 optimizer.step()
                 history.append({name: term.item() for name, term in terms.items()})
                 if len(history) % options.checkpoint_every == 0 and not spread.rank:
@@ -139,27 +136,7 @@ class Lora(Trainer):
         return Accelerator(mixed_precision=precision, cpu=self.context.device == "cpu", device_placement=False)
 
     def _batch(self, sets: Sequence[CounterfactualSet], step: int) -> list[CounterfactualSet]:
-        """Return a step's sets. An epoch is dealt out evenly, so that its last batch is no runt."""
-        batches = math.ceil(len(sets) / self.options.batch_size)
-        epoch, index = divmod(step, batches)
-        return [sets[position] for position in _order(f"{self.context.seed}/epoch/{epoch}", len(sets))[index::batches]]
+        return batch_of(sets, self.options.batch_size, step, self.context.seed)
 
     def _rate(self, step: int, steps: int, peak: float | None = None) -> float:
-        peak = peak or self.options.learning_rate
-        warmup = round(self.options.warmup * steps)
-        if step < warmup:
-            return peak * (step + 1) / warmup
-        return peak * (1 + math.cos(math.pi * (step - warmup) / (steps - warmup))) / 2
-
-
-def _require_finite(what: str, value: torch.Tensor, step: int) -> None:
-    if not value.isfinite():
-        raise UserError(
-            f"{what} is {value.item()} at step {step}. Lower trainer.learning_rate, or set trainer.precision=fp32, "
-            "in a new run. The sets will be reused."
-        )
-
-
-@lru_cache(maxsize=2)  # One for the sets, and one for the photos that are replayed.
-def _order(seed: str, count: int) -> list[int]:
-    return Random(seed).sample(range(count), count)
+        return rate(step, steps, peak or self.options.learning_rate, self.options.warmup)

@@ -5,7 +5,8 @@ from dataclasses import replace
 from random import Random
 from typing import Any
 
-from cfsdk import Caption, Claim, CounterfactualSet, Edit, Member, Pair, Sample, Scene, Skip, Statement
+from cfsdk import CounterfactualSet, Edit, Member, Pair, Sample, Scene, Skip
+from cfsdk_plugins.domain.statements import stated
 
 
 class Mapped(Sequence[CounterfactualSet]):
@@ -44,12 +45,18 @@ def photos(samples: Iterable[Sample], captions: int) -> Sequence[CounterfactualS
         assert sample.path
         own = list(dict.fromkeys(sample.captions))
         texts = Random(sample.id).sample(own, len(own))[:captions]
-        scene = Scene(statements=dict.fromkeys(own, True))
+        scene = sample.scene.but(statements=dict.fromkeys(own, True) | sample.scene.statements)
         member = Member(sample.path.read_bytes(), scene, Edit(kind="none", operation="none"))
-        said = tuple(Caption(text=text, claim=Claim.of(Statement(text=text))) for text in texts)
+        said = tuple(map(stated, texts))
         return CounterfactualSet(sample.id, sample.id, "train", (member,), said, ((1,) * len(said),))
 
-    return Mapped(alone, [s.but(scene=Scene()) for s in samples if s.captions and _opens(s)])
+    usable = (sample for sample in samples if sample.captions and _opens(sample))
+    return Mapped(alone, [sample.but(scene=Scene(statements=sample.scene.statements)) for sample in usable])
+
+
+def stamp(samples: Iterable[Sample]) -> str:
+    """Describe the photos and captions that a trainer takes from outside the sets."""
+    return repr([(s.id, s.captions, s.path and s.path.is_file() and s.path.stat().st_size) for s in samples])
 
 
 def _opens(sample: Sample) -> bool:

@@ -3,9 +3,10 @@
 from collections.abc import Iterator
 from random import Random
 
-from cfsdk import Canvas, Caption, Claim, Edit, Pair, Scene, Statement, Variant, Variator
+from cfsdk import Canvas, Edit, Pair, Scene, Variant, Variator
 from cfsdk_plugins.domain import layout
 from cfsdk_plugins.domain.directions import mirror_scene, mirror_text
+from cfsdk_plugins.domain.statements import stated
 from cfsdk_plugins.variators.spatial import movable, rearranged, spatial_relations
 from cfsdk_plugins.variators.wording import (
     CONVERSE,
@@ -64,5 +65,5 @@ def _mirrors(scene: Scene, rng: Random) -> Iterator[Variant]:
             pairs = located_pairs(thing_for(entity, rng), entity.box.centre[0] < 0.5, rng)
             yield Variant(edit=edit, scene=mirrored, pairs=pairs)
     for text in (text for text in swapped if scene.statements[text]):
-        before, after = (Caption(text=t, claim=Claim.of(Statement(text=t))) for t in (text, swapped[text]))
+        before, after = stated(text), stated(swapped[text])
         yield Variant(edit=edit, scene=mirrored, pairs=(Pair(before=before, after=after),))

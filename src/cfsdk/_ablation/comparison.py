@@ -120,9 +120,10 @@ def _gaps(score: Score, sides: Sequence[_Side]) -> Iterator[tuple[str, list[floa
     for first, *others in _alike(sides, score.evaluator):
         for other in (other for other in others if score in first.after and score in other.after):
             old, new = first.results(score), other.results(score)
-            average = Average([outcome for outcome, _ in old.values()])
-            gains = [float(new[item][1] - right) for item, (_, right) in old.items()]
-            yield f"{other.name} - {first.name}", [average.mean(gains), *average.interval(gains, lowest=-1)]
+            harmonic = first.metrics["after"][score.evaluator].get("harmonic", False)
+            average = Average([outcome for outcome, _ in old.values()], harmonic)
+            gap = average.change(*([float(results[item][1]) for item in old] for results in (old, new)))
+            yield f"{other.name} - {first.name}", [gap["score"], *gap["interval"]]
 
 
 def _notes(sides: Sequence[_Side], shown: Sequence[Score]) -> Iterator[str]:

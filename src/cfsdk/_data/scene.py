@@ -127,6 +127,26 @@ class Relation(Value):
     holds: bool = True
 
 
+class Question(Value):
+    """Something that is asked about an image.
+
+    Attributes:
+        id: Its data set's own id for it.
+        text: The question.
+        answers: What each person answered, or the one exact answer.
+        evidence: The entities that must be seen to answer it, if they are known.
+        hidden: Whether that evidence is covered in this image, so that the right reply is to abstain.
+        exact: Whether it was made by rule from annotations. Otherwise its evidence is a guess from its words.
+    """
+
+    id: str
+    text: str
+    answers: tuple[str, ...]
+    evidence: tuple[Entity, ...] = ()
+    hidden: bool = False
+    exact: bool = False
+
+
 class Scene(Value):
     """Everything that is known about one image.
 
@@ -135,6 +155,7 @@ class Scene(Value):
         relations: Stated relations. Left, right, above and below are read from boxes where there are any.
         complete: Categories whose every instance is listed. Only these can be known to be absent, or counted.
         statements: Free-text captions that are known to be true or false of it.
+        questions: What is asked about it.
         setting: The global text for a generator: place, light and style. It names no entity, so edits keep it true.
         description: A dense description of the unedited scene. Edits clear it, and no claim reads it.
         aspect: The image's width over its height.
@@ -147,6 +168,7 @@ class Scene(Value):
     relations: tuple[Relation, ...] = ()
     complete: frozenset[str] = frozenset()
     statements: dict[str, bool] = {}
+    questions: tuple[Question, ...] = ()
     setting: str = ""
     description: str = ""
     aspect: float = 1.0
@@ -169,7 +191,7 @@ class Scene(Value):
         entities = {entity.id: entity for entity in (*self.entities, *put) if entity.id not in drop}
         touched = {*drop, *(entity.id for entity in put)}
         relations = tuple(r for r in self.relations if not touched & {r.subject, r.object})
-        return self.but(entities=tuple(entities.values()), relations=relations, statements={}, description="")
+        return self._unworded(entities=tuple(entities.values()), relations=relations)
 
     def mirrored(self) -> "Scene":
         """Return the scene flipped left to right. Free text becomes unknown."""
@@ -184,7 +206,10 @@ class Scene(Value):
             r.but(predicate=OPPOSITE[r.predicate]) if r.predicate in ("left of", "right of") else r
             for r in self.relations
         )
-        return self.but(entities=entities, relations=relations, statements={}, description="", flipped=not self.flipped)
+        return self._unworded(entities=entities, relations=relations, flipped=not self.flipped)
+
+    def _unworded(self, **changes: Any) -> "Scene":
+        return self.but(statements={}, questions=(), description="", **changes)
 
     def without_masks(self) -> "Scene":
         """Return the scene with boxes only. Masks go stale once entities move, and they are bulky."""

@@ -15,7 +15,8 @@ _TAIL = 0.025
 class Average:
     """The mean that some outcomes' `cells` describe, of any value that each of them has."""
 
-    def __init__(self, outcomes: Sequence[Outcome]) -> None:
+    def __init__(self, outcomes: Sequence[Outcome], harmonic: bool = False) -> None:
+        self._harmonic = harmonic
         self._sources = _numbered([outcome.source or (outcome.split, outcome.id) for outcome in outcomes])
         depth = max(len(outcome.cells) for outcome in outcomes)
         paths = [(*outcome.cells, *[""] * (depth - len(outcome.cells))) for outcome in outcomes]
@@ -29,13 +30,18 @@ class Average:
         """Return the mean, in per cent."""
         return float(self._means(np.ones((1, self._sources.max() + 1)), values)[0])
 
-    def interval(self, values: Sequence[float], lowest: int = 0) -> list[float]:
-        """Return the 95% interval of the mean, in per cent, by resampling images. A value is from `lowest` to 1."""
-        count = int(self._sources.max()) + 1
+    def change(self, old: Sequence[float], new: Sequence[float]) -> dict[str, Any]:
+        """Return how far the mean moved, as its "score", and the paired "interval" of that."""
+        return {"score": self.mean(new) - self.mean(old), "interval": self.interval(new, old)}
+
+    def interval(self, values: Sequence[float], less: Sequence[float] | None = None) -> list[float]:
+        """Return the 95% interval of the mean, or of its lead over another, by resampling images. Values are 0 to 1."""
+        count, lowest = int(self._sources.max()) + 1, 0 if less is None else -1
         rng, means = np.random.default_rng(0), list[float]()
         for _ in range(_RESAMPLES // _AT_ONCE):
             drawn = [np.bincount(rng.integers(count, size=count), minlength=count) for _ in range(_AT_ONCE)]
-            means += self._means(np.array(drawn, float), values).tolist()
+            weights = np.array(drawn, float)
+            means += (self._means(weights, values) - (0 if less is None else self._means(weights, less))).tolist()
         low, high = np.quantile(means, [_TAIL, 1 - _TAIL]).tolist()
         if high - low < 1e-9:
             # Images that all agree resample to one value. Others that differ may still be this common.
@@ -50,6 +56,10 @@ class Average:
         sums = weights @ csr_array((np.array(values, float), (self._sources, self._leaves)))
         counts = weights @ csr_array((np.ones(len(values)), (self._sources, self._leaves)))
         for parents in self._parents:
+            if self._harmonic and parents is self._parents[-1]:
+                with np.errstate(divide="ignore"):  # A cell that scores nothing makes the mean nothing.
+                    inverses = np.divide(counts, sums, out=np.zeros_like(sums), where=counts > 0)
+                return np.asarray(100 * (counts > 0).sum(axis=1) / inverses.sum(axis=1))
             merge = csr_array((np.ones(len(parents)), (np.arange(len(parents)), parents)))
             sums, counts = (sums / np.maximum(counts, 1)) @ merge, (counts > 0).astype(float) @ merge
         means: NDArray[Any] = 100 * sums[:, 0] / counts[:, 0]

@@ -162,7 +162,8 @@ def load_config(
     def changed(tree: dict[str, Any], of_data: bool) -> dict[str, Any]:
         for origin, key, value in (change for change in changes if of_data == (change[1].partition(".")[0] == "data")):
             with _blaming(f"{origin}{key}"):
-                tree = assign(tree, key, as_source(registry, value) if key == "data" else value)
+                named = overlay(tree["data"], {}) if isinstance(tree["data"], str | Mapping) else {}
+                tree = assign(tree, key, as_source(registry, value, named.get("name")) if key == "data" else value)
         return tree
 
     # The data comes first, as it decides which of the preset's settings the rest is laid over.
@@ -195,8 +196,8 @@ def _names_data(key: str, value: Any) -> bool:
     return not isinstance(source, Mapping) or source["name"] != "shapes" or "path" in source
 
 
-def as_source(registry: Registry, given: Any) -> Any:
-    """Work out which source reads a path that is given without one."""
+def as_source(registry: Registry, given: Any, preferred: str | None = None) -> Any:
+    """Work out which source reads a path that is given without one. A preset's own source is asked first."""
     if isinstance(given, Path) or (isinstance(given, str) and ("source", given) not in registry.records):
         given = {"path": given}
     if not isinstance(given, Mapping) or "name" in given or not isinstance(given.get("path"), str | Path):
@@ -206,7 +207,7 @@ def as_source(registry: Registry, given: Any) -> Any:
     if not path.exists():
         near = suggestion(str(path), (record.name for record in sources))
         raise UserError(f"{path} does not exist.{near or ' Correct the path.'}")
-    for record in sources:
+    for record in sorted(sources, key=lambda record: record.name != preferred):
         with suppress(UserError):  # A broken plugin harms no other, and `cfsdk plugins` reports it.
             if getattr(factory_of(record), "recognises", lambda _: False)(path):
                 return {"name": record.name, **given}

@@ -118,7 +118,8 @@ class Crew:
                 yield sample.id, _quiet(steps.parse, sample, self.parser, options.heldout)
         elif order.stage == VARY:
             for source in given.records(Parsed):
-                for set_id in (f"{source.source_id}-{number}" for number in range(options.per_source)):
+                count = max(self.renderer.set_count(source.scene, options.per_source), 1)
+                for set_id in (f"{source.source_id}-{number}" for number in range(count)):
                     task = source.task(f"{seed}/vary", set_id, prepared)
                     work = _quiet(steps.plan, set_id, source, task, self.renderer, self.variators, options)
                     yield source.source_id, work

@@ -28,6 +28,7 @@ class Result:
         average: Which average the main score is.
         cut: The texts that were too long for the model.
         before: The untuned model's result on the same items, if this is the tuned one's.
+        harmonic: As for the evaluator.
     """
 
     outcomes: Sequence[Outcome]
@@ -36,6 +37,7 @@ class Result:
     average: str
     cut: set[str] = field(default_factory=set)
     before: "Result | None" = None
+    harmonic: bool = False
 
     def summary(self) -> dict[str, Any]:
         """Add up the outcomes, overall and by split. Scores are percentages."""
@@ -45,6 +47,7 @@ class Result:
         return {
             **self._part(None),
             "average": self.average,
+            **({"harmonic": True} if self.harmonic else {}),
             "cut_captions": len(self.cut),
             "items_hash": digest(asked),
             "splits": {split: self._part(split) for split in splits},
@@ -53,7 +56,7 @@ class Result:
     def _part(self, split: str | None) -> dict[str, Any]:
         rows = [row for row, outcome in enumerate(self.outcomes) if split in (None, outcome.split)]
         outcomes = [self.outcomes[row] for row in rows]
-        average, correct = Average(outcomes), [float(outcome.correct) for outcome in outcomes]
+        average, correct = Average(outcomes, self.harmonic), [float(outcome.correct) for outcome in outcomes]
         blind = {name: average.mean([values[row] for row in rows]) for name, values in self.blind.items()}
         best = max(blind, key=blind.__getitem__, default=None)
         chances = [outcome.chance for outcome in outcomes if outcome.chance is not None]
@@ -61,7 +64,7 @@ class Result:
         measures, intervals = {}, {}
         for name in dict.fromkeys(name for outcome in outcomes for name in outcome.measures):
             some = [outcome for outcome in outcomes if name in outcome.measures]
-            own, values = Average(some), [float(outcome.measures[name]) for outcome in some]
+            own, values = Average(some, self.harmonic), [float(outcome.measures[name]) for outcome in some]
             measures[name], intervals[name] = own.mean(values), own.interval(values)
         part: dict[str, Any] = {
             **measures,
@@ -79,8 +82,7 @@ class Result:
         if split and len(cells := _cells(outcomes)) > 1:
             part["cells"] = cells
         if self.before:
-            gains = [now - self.before.outcomes[row].correct for now, row in zip(correct, rows, strict=True)]
-            part["change"] = {"score": average.mean(gains), "interval": average.interval(gains, lowest=-1)}
+            part["change"] = average.change([float(self.before.outcomes[row].correct) for row in rows], correct)
         return part
 
 
@@ -113,7 +115,7 @@ def measure(title: str, evaluator: Evaluator, score: Scorer, heldout: Heldout, b
         same_items(before.outcomes)
     blind = before.blind if before else baselines(outcomes, lambda s: same_items(evaluator.evaluate(s, heldout())))
     cut = score.cut if isinstance(score, ModelScorer) else set()
-    return Result(outcomes, [o for o in found if o.missing], blind, evaluator.average, cut, before)
+    return Result(outcomes, [o for o in found if o.missing], blind, evaluator.average, cut, before, evaluator.harmonic)
 
 
 def run_evaluator(

@@ -21,8 +21,8 @@ class PluginRecord:
     """Names a plugin without importing it.
 
     Attributes:
-        role: "source", "parser", "variator", "renderer", "filter", "model", "loss", "trainer", "evaluator" or
-            "executor".
+        role: "source", "parser", "variator", "renderer", "filter", "model", "loss", "reward", "trainer",
+            "evaluator" or "executor".
         name: Its name in a config.
         target: `"module:Class"`, or a callable that takes the options object and returns the plugin.
         summary: One line for `cfsdk plugins`.

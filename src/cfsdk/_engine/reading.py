@@ -56,7 +56,7 @@ class Reading:
         self._share, self._workshop, self._evaluators = config.sets.heldout, workshop, evaluators
         self._needed = config.sets.sources_needed
         self._packed: dict[str, bytes] = {}
-        workshop.context.samples = self.samples
+        workshop.context.samples, workshop.context.source = self.samples, self.source
 
     @cached_property
     def _read(self) -> list[Sample | Dropped]:
@@ -80,8 +80,9 @@ class Reading:
         return records
 
     def samples(self, split: Split | None = None) -> Sequence[Sample]:
-        """Return what the source gave, up to the limit, or the part of it in one split."""
-        return _Unpacking([self._packed[sample.id] for sample in self._bare(split)])
+        """Return what the source gave, up to the limit, or the usable part of it in one split."""
+        unusable = self._left_out if split == "train" else {}
+        return _Unpacking([self._packed[sample.id] for sample in self._bare(split) if sample.id not in unusable])
 
     def json(self, sample: Sample) -> str:
         """Return one of `records` whole, with its annotations."""

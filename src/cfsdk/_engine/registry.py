@@ -13,7 +13,10 @@ from cfsdk._engine.hooks import API_VERSION, Hooks, PluginRecord
 from cfsdk._errors import UserError, suggestion
 from cfsdk._roles.plugin import Options, Plugin
 
-ROLES = ("source", "parser", "variator", "renderer", "filter", "model", "loss", "trainer", "evaluator", "executor")
+ROLES = (
+    *("source", "parser", "variator", "renderer", "filter"),
+    *("model", "loss", "reward", "trainer", "evaluator", "executor"),
+)
 
 
 class Registry:

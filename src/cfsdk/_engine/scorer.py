@@ -44,8 +44,7 @@ class ModelScorer(Scorer):
         alike = self._alike([text for _, texts in requests for text in texts])
         asked = [(photos, list(dict.fromkeys(alike[text] for text in texts))) for photos, texts in requests]
         with torch.no_grad():
-            separable = type(self._model).score is Model.score
-            answers = self._by_features(asked, whole) if separable else self._by_blocks(asked, whole)
+            answers = (self._by_features if self._model.separable else self._by_blocks)(asked, whole)
         spread = []
         for (_, texts), (_, distinct), answer in zip(requests, asked, answers, strict=True):
             column = {text: index for index, text in enumerate(distinct)}
@@ -61,6 +60,15 @@ class ModelScorer(Scorer):
         alike = self._alike(texts)
         rows = {text: row for row, text in enumerate(dict.fromkeys(alike.values()))}
         return self._vectors(self._texts(list(rows)))[[rows[alike[text]] for text in texts]]
+
+    def generate(self, photos: Sequence[Photo], prompts: Sequence[str]) -> list[str]:
+        replies: list[str] = []
+        with self._progress.track(f"{self._title}, replies", len(photos)) as advance:
+            for start in range(0, len(photos), _AT_ONCE):
+                with _blaming(some := photos[start : start + _AT_ONCE]):
+                    replies += self._model.generate([photo.read() for photo in some], prompts[start : start + _AT_ONCE])
+                advance(len(some))
+        return replies
 
     def _require_embeddings(self) -> None:
         if "embeddings" not in self._model.abilities:

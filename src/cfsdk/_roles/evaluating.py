@@ -4,7 +4,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 from numpy.typing import NDArray
@@ -70,11 +70,20 @@ class Scorer(ABC):
         """Return a unit vector for each text, on the same terms."""
         raise NotImplementedError
 
+    def generate(self, photos: Sequence[Photo], prompts: Sequence[str]) -> list[str]:
+        """Return the reply to each photo and its prompt. Raises `NotImplementedError` without "generation"."""
+        raise NotImplementedError
+
 
 class Evaluator(Plugin, ABC):
-    """Runs a benchmark. One that reads files has the options `data` and, if they lie apart, `images`."""
+    """Runs a benchmark. One that reads files has the options `data` and, if they lie apart, `images`.
+
+    Attributes:
+        harmonic: Whether the outermost `cells` are joined by their harmonic mean.
+    """
 
     role = "evaluator"
+    harmonic: ClassVar[bool] = False
 
     @property
     def average(self) -> str:

@@ -131,6 +131,10 @@ class Renderer(Plugin, ABC):
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
         """Fill a folder with whatever needs the whole data set. It is called once for each split, and cached."""
 
+    def set_count(self, scene: Scene, usual: int) -> int:
+        """Say how many sets to try to make of a scene, such as one for each question. `usual` is `sets.per_source`."""
+        return usual
+
     def offer(self, task: Task) -> Iterable[Canvas]:
         """Yield the ways to draw a scene, best first. The first that gives a contrast is used."""
         clear = tuple(entity.id for entity in task.scene.entities if entity.clear)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, ClassVar, Literal
 
-from cfsdk._data.scene import Value
+from cfsdk._data.scene import Box, Question, Value
 from cfsdk._data.sets import CounterfactualSet
 from cfsdk._errors import UserError
 from cfsdk._roles.plugin import Plugin
@@ -57,6 +57,7 @@ class Model(Plugin, ABC):
     Attributes:
         abilities: What it can do besides scoring. "embeddings" means that an image's or a text's features are one or
             more unit vectors, which mean something by themselves, and that training scores are their `compare`.
+            "pixels" means that it has `encode_pixels`, and "generation" that it has `generate`.
     """
 
     role = "model"
@@ -83,6 +84,19 @@ class Model(Plugin, ABC):
     @abstractmethod
     def encode_texts(self, texts: Sequence[str]) -> "Tensor":
         """Return features with one row for each text."""
+
+    def encode_pixels(self, pixels: "Tensor") -> "Tensor":
+        """Return the features of (images, 3, height, width) RGB values from 0 to 1, with gradients to those."""
+        raise NotImplementedError
+
+    def generate(self, images: Sequence[bytes], prompts: Sequence[str]) -> list[str]:
+        """Return the likeliest reply to each encoded image and its prompt."""
+        raise NotImplementedError
+
+    @property
+    def separable(self) -> bool:
+        """Whether every score is the `compare` of features that were encoded apart. Benchmarks then encode once."""
+        return type(self).score is Model.score
 
     def compare(self, images: "Tensor", texts: "Tensor") -> "Tensor":
         """Return the (images, texts) similarities of some features. By default they are unit vectors."""
@@ -155,6 +169,33 @@ class Loss(Plugin, ABC):
     @abstractmethod
     def compute(self, batch: Batch) -> LossValue:
         """Ask the batch for the scores that are needed, and return the loss. Pairs labelled 0 must not count."""
+
+
+@dataclass(frozen=True)
+class Reply:
+    """What a model wrote in answer to a question.
+
+    Attributes:
+        text: All of it.
+        answer: Its answer alone, in lower case, or None if it abstains.
+        boxes: The regions that it gives as evidence.
+        well_formed: Whether it has the form that the trainer teaches.
+    """
+
+    text: str
+    answer: str | None
+    boxes: tuple[Box, ...]
+    well_formed: bool
+
+
+class Reward(Plugin, ABC):
+    """Says how good a reply is, for a trainer that learns from a model's own replies."""
+
+    role = "reward"
+
+    @abstractmethod
+    def reward(self, reply: Reply, question: Question) -> float:
+        """Return a finite number, about -1 to 1. Only its differences between replies to one input count."""
 
 
 class Trainer(Plugin, ABC):

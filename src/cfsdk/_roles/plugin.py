@@ -13,7 +13,7 @@ from cfsdk._progress import Progress
 from cfsdk._roles.job import CURRENT, Job
 
 if TYPE_CHECKING:
-    from cfsdk._roles.generation import Parser
+    from cfsdk._roles.generation import Parser, Source
     from cfsdk._roles.learning import Model
 
 
@@ -53,12 +53,14 @@ class Context:
         create: `create(role, config)` builds another plugin, for one that is made of others.
         model: The run's model, for a plugin that sets `needs_model`.
         parser: The run's parser. A plugin that uses it lists it in `parts`.
-        samples: `samples()` returns the run's source samples, and `samples("heldout")` those of one split. Outside a
-            run there are none.
+        source: The run's source, or None outside a run.
+        samples: `samples()` returns the run's source samples, and `samples("heldout")` those of one split. Those of
+            "train" lack the photos that an evaluator scores. Outside a run there are none.
     """
 
     model: "Model"
     parser: "Parser"
+    source: "Source | None" = None
 
     def __init__(
         self,
@@ -75,6 +77,11 @@ class Context:
     def job(self) -> Job:
         """The work on the current record. Outside a stage of generation, nothing keeps what it is told."""
         return CURRENT.get() or Job()
+
+    def require(self, ability: str, cure: str) -> None:
+        """Do the model's `require`, for a plugin that is given a scorer and so can be checked without a model."""
+        if hasattr(self, "model"):
+            self.model.require(ability, cure)
 
     @cached_property
     def device(self) -> str:

@@ -1,4 +1,4 @@
-"""The checks of losses, models and evaluators."""
+"""The checks of losses, rewards, models and evaluators."""
 
 from collections import Counter
 from collections.abc import Sequence
@@ -12,10 +12,10 @@ from numpy.typing import NDArray
 from cfsdk._data.claims import Caption, Claim, Statement
 from cfsdk._data.edits import UNEDITED, Edit, Pair
 from cfsdk._data.photo import Photo
-from cfsdk._data.scene import Scene
+from cfsdk._data.scene import Box, Entity, Question, Scene
 from cfsdk._data.sets import CounterfactualSet, Member
 from cfsdk._roles.evaluating import Evaluator, Request, Scorer
-from cfsdk._roles.learning import Loss, Model
+from cfsdk._roles.learning import Loss, Model, Reply
 from cfsdk._roles.scoring import Batch, Block
 from cfsdk.testing._bench import Bench, Trial, Untestable, twice
 from cfsdk.testing._generation import first
@@ -81,6 +81,20 @@ def _loss(bench: Bench) -> Trial:
     yield "unknown labels", "pairs labelled 0 count; leave them out" if moved else None
 
 
+def _reward(bench: Bench) -> Trial:
+    box = Box(x0=0.1, y0=0.2, x1=0.5, y1=0.6)
+    seen = Question(id="0", text="What is it?", answers=("bus",), evidence=(Entity(id="0", name="bus", box=box),))
+    right = Reply("Evidence: bus [10,20,50,60]. Answer: bus.", "bus", (box,), True)
+    abstaining, empty = Reply("Evidence: none. Answer: unknown.", None, (), True), Reply("", "", (), False)
+    inputs = [(reply, question) for question in (seen, seen.but(hidden=True)) for reply in (right, abstaining, empty)]
+    results, shared = twice(bench, inputs, lambda judge, given: repr(float(judge.reward(*given))))
+    yield from shared
+    values = np.array([float(value) for _, value in results]).reshape(2, 3)
+    yield "finite", None if np.isfinite(values).all() else "a reward is NaN or infinite"
+    pays = values[:, 1].sum() > values[0, 0] + values[1, 1]
+    yield "abstaining does not pay", "always abstaining earns more than being right" if pays else None
+
+
 def _model(bench: Bench) -> Trial:
     import torch
 
@@ -109,6 +123,9 @@ class _Constant(Scorer):
     def embed_texts(self, texts: Sequence[str]) -> NDArray[np.float32]:
         return np.full((len(texts), 4), 0.5, np.float32)
 
+    def generate(self, photos: Sequence[Photo], prompts: Sequence[str]) -> list[str]:
+        return [""] * len(photos)
+
 
 def _evaluator(bench: Bench) -> Trial:
     def evaluate(evaluator: Evaluator, heldout: list[CounterfactualSet]) -> list[tuple[str, str, bool, Any]]:
@@ -126,4 +143,4 @@ def _evaluator(bench: Bench) -> Trial:
     yield "a constant model gets nothing", fault if right else None
 
 
-TRIALS = {"loss": _loss, "model": _model, "evaluator": _evaluator}
+TRIALS = {"loss": _loss, "reward": _reward, "model": _model, "evaluator": _evaluator}

@@ -23,11 +23,11 @@ from cfsdk_tests.support.llm_server import LlmServer
 
 PLAIN = {
     "source": "shapes",
-    "parser": "rules",
+    "parser": "rules given",
     "variator": "attribute position mirror relation add remove regenerate count negation",
     "renderer": "stitch retouch reframe shapes mix",
     "filter": "duplicates",
-    "loss": "set-aware contrastive sigmoid multi-choice twins",
+    "loss": "set-aware contrastive sigmoid multi-choice twins dicap",
     "evaluator": "heldout",
 }
 

@@ -6,6 +6,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from functools import cache
 from itertools import product
+from typing import ClassVar
 
 import numpy as np
 import torch
@@ -38,7 +39,7 @@ class Likelihood(Adaptable):
     """
 
     options: LikelihoodOptions
-    abilities = ()
+    abilities: ClassVar[tuple[str, ...]] = ()
 
     @property
     @abstractmethod

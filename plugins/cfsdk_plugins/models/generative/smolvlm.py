@@ -1,22 +1,28 @@
-"""SmolVLM and other Idefics3 models, scored by a caption's likelihood."""
+"""SmolVLM and other Idefics3 models: scored by a caption's likelihood, and writing replies."""
 
 import io
-from collections.abc import Sequence
-from functools import cached_property
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from copy import deepcopy
+from functools import cached_property, partial
 from pathlib import Path
 from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor
+from torch.nn.functional import cross_entropy
 
 from cfsdk import UserError, open_image
 from cfsdk_plugins.models.adaptable import Side
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.generative.captioner import Captioner, Prompt
 from cfsdk_plugins.models.generative.likelihood import Likelihood
-from cfsdk_plugins.models.loading import load_model, load_processor, require_vocabulary
+from cfsdk_plugins.models.generative.tiles import remembering
+from cfsdk_plugins.models.kernels import OneDnnLinear
+from cfsdk_plugins.models.loading import load_model, load_processor, quietly, require_vocabulary
 from cfsdk_plugins.models.options import SmolVlmOptions
+from cfsdk_plugins.models.pairs import PAD
 
 
 class SmolVlmNetwork(Captioner):
@@ -33,6 +39,7 @@ class SmolVlmNetwork(Captioner):
         if not processor.chat_template:
             raise UserError(f"{checkpoint.name} has no chat template. Save the processor beside the model.")
         prompt = _prompt(processor, options.prompt)
+        self.end = prompt.end[-1]
         super().__init__(model, processor.tokenizer, prompt, options.max_tokens, device)
 
     def look(self, images: Sequence[bytes]) -> Tensor:
@@ -45,10 +52,13 @@ class SmolVlmNetwork(Captioner):
         return joined
 
 
-def _prompt(processor: Any, request: str) -> Prompt:
+def _chat(processor: Any, request: str) -> str:
     content = [{"type": "image"}, {"type": "text", "text": request}]
-    chat = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-    images = [[Image.new("RGB", (32, 32))]]
+    return str(processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True))
+
+
+def _prompt(processor: Any, request: str) -> Prompt:
+    chat, images = _chat(processor, request), [[Image.new("RGB", (32, 32))]]
     ids = list(
         processor(text=[chat], images=images, do_image_splitting=False, add_special_tokens=False)["input_ids"][0]
     )
@@ -63,6 +73,7 @@ class SmolVlm(Likelihood):
     Options = SmolVlmOptions
     options: SmolVlmOptions
 
+    abilities = ("generation", "policy")
     _model_types = ("idefics3",)
     _frozen_code = ("generative/smolvlm.py",)
 
@@ -80,6 +91,49 @@ class SmolVlm(Likelihood):
             raise UserError(f'{name} is built on a "{kind}". Set `checkpoint` to a model that is built on a Llama.')
         self._checkpoint.is_pickled  # noqa: B018 - raises if there are no usable weights.
         return {"vision": 0, "text": text.get("num_hidden_layers", 32)}
+
+    @contextmanager
+    def policy(self) -> Iterator[tuple[Any, Any]]:
+        """Lend the transformers model, with any adapter, and its processor to code that generates with them."""
+        network = self._network
+        # Copies, as an export keeps the settings that came with the weights. A reply ends where a caption does.
+        processor, usual = deepcopy(network.processor), network.model.generation_config
+        processor.image_processor.do_image_splitting = False
+        processor.tokenizer.eos_token = str(processor.end_of_utterance_token)
+        network.model.generation_config = type(usual)(eos_token_id=network.end, pad_token_id=network.end)
+        try:
+            with remembering(network.model.model.vision_model, partial(self._stored, "tiles", "")), OneDnnLinear():
+                yield network.adapted or network.model, processor
+        finally:
+            network.model.generation_config = usual
+
+    def _inputs(self, images: Sequence[bytes], prompts: Sequence[str]) -> Any:
+        """Tokenise chats, padded on the left so that they end together."""
+        processor, pictures = self._network.processor, [[open_image(io.BytesIO(image))] for image in images]
+        texts = [_chat(processor, prompt) for prompt in prompts]
+        plainly = {"add_special_tokens": False, "padding": True, "padding_side": "left"}
+        inputs = processor(text=texts, images=pictures, do_image_splitting=False, return_tensors="pt", **plainly)
+        return inputs.to(self.context.device)
+
+    def generate(self, images: Sequence[bytes], prompts: Sequence[str]) -> list[str]:
+        replies, size = list[str](), self.options.batch_size
+        with self.policy() as (model, processor), torch.no_grad(), quietly():
+            for some in (slice(start, start + size) for start in range(0, len(images), size)):
+                inputs = self._inputs(images[some], prompts[some])
+                ids = model.generate(**inputs, do_sample=False, max_new_tokens=self.options.reply_tokens)
+                replies += processor.batch_decode(ids[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
+        return replies
+
+    def reply_loss(self, images: Sequence[bytes], prompts: Sequence[str], replies: Sequence[str]) -> Tensor:
+        """Return the mean surprise of some replies' tokens. Call it within `policy`."""
+        network, inputs = self._network, self._inputs(images, prompts)
+        ids = self.encode_texts(replies)
+        whole = {
+            "input_ids": torch.cat([inputs["input_ids"], ids.clamp(min=0)], dim=1),
+            "attention_mask": torch.cat([inputs["attention_mask"], ids != PAD], dim=1),
+        }
+        logits = network.model(**{**inputs, **whole}, logits_to_keep=ids.shape[1] + 1, use_cache=False).logits
+        return cross_entropy(logits[:, :-1].flatten(0, 1), ids.flatten(), ignore_index=PAD)
 
     def _write(self, folder: Path) -> None:
         self._network.model.save_pretrained(folder)

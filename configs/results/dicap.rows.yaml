@@ -1,0 +1,2 @@
+CoOp: {loss.counterfactual: 0}
+DiCap:

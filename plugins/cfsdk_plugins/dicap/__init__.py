@@ -1,0 +1,1 @@
+"""DiCap: counterfactuals from a diffusion model that a classifier guides."""

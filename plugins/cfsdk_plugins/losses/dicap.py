@@ -1,0 +1,29 @@
+"""DiCap's loss."""
+
+import torch
+from torch.nn.functional import softplus
+
+from cfsdk import Batch, Loss, LossValue
+from cfsdk_plugins.losses.options import DiCapOptions
+from cfsdk_plugins.losses.softmax import choice_losses
+
+
+class DiCap(Loss):
+    """The unedited image picks its caption among the set's further ones, and scores it above its counterfactual.
+
+    The second term is softplus((v_cf - v) · g(w_y) / τ). A counterfactual's own caption plays no part.
+    """
+
+    Options = DiCapOptions
+    options: DiCapOptions
+
+    def compute(self, batch: Batch) -> LossValue:
+        sets = zip(batch.images, batch.captions, strict=True)
+        requests = [(images, [captions[0], *captions[len(images) :]]) for images, captions in sets]
+        blocks = [(s, batch.labels(*request)) for s, request in zip(batch.scores(requests), requests, strict=True)]
+        losses = {
+            "class": torch.cat([choice_losses(scores[:1], labels[:1]) for scores, labels in blocks]),
+            "counterfactual": torch.cat([softplus(s[:, 0] - s[0, 0])[labels[:, 0] == -1] for s, labels in blocks]),
+        }
+        terms = {name: values.sum() / max(len(values), 1) for name, values in losses.items()}
+        return LossValue(terms["class"] + self.options.counterfactual * terms["counterfactual"], terms)

@@ -1,0 +1,1 @@
+"""Questions about images: their evidence, and the replies to them."""

@@ -1,0 +1,74 @@
+"""The form of a reply: writing a right one, reading any, and comparing it with a question's answers and evidence."""
+
+import re
+from collections import Counter
+from collections.abc import Iterable
+
+import numpy as np
+from numpy.typing import NDArray
+
+from cfsdk import Box, Question, Reply
+from cfsdk_plugins.parsers.mentions import NUMBERS
+
+_ABSTAINING = "unknown"
+_MOST_BOXES = 3
+_BOX = r"\[(\d\d?),(\d\d?),(\d\d?),(\d\d?)\]"
+_THING = rf"[^\[\].,:]+ {_BOX}"
+_FORM = re.compile(rf"Evidence: (none|{_THING}(, {_THING})*)\. Answer: [^\[\]\n]+\.")
+_DIGITS = {word: str(n) for word, n in NUMBERS.items()} | {"zero": "0", "none": "0", "gray": "grey"}
+
+
+def prompt_for(question: Question) -> str:
+    """The same for an untuned model, which can answer it without knowing the form."""
+    text = question.text.replace("<", "< ")  # Or "<image>" and its like would be read as the chat's own marks.
+    return f"{text}\nAnswer briefly, or say {_ABSTAINING} if that cannot be seen."
+
+
+def usual_answer(question: Question) -> str:
+    return Counter(question.answers).most_common(1)[0][0]
+
+
+def right_reply(question: Question) -> str:
+    if question.hidden:
+        return f"Evidence: none. Answer: {_ABSTAINING}."
+    boxed = sorted(((e.name, e.box) for e in question.evidence if e.box), key=lambda thing: -thing[1].area)
+    things = (f"{name} [{','.join(str(min(n, 99)) for n in box.pixels((100, 100)))}]" for name, box in boxed)
+    return f"Evidence: {', '.join(list(things)[:_MOST_BOXES])}. Answer: {usual_answer(question)}."
+
+
+def plain(answer: str) -> str:
+    """Drop case, punctuation and articles, and write numbers as digits, much as VQAv2's scoring does."""
+    words = re.findall(r"\d+(?:[.:]\d+)*|[^\W_]+", answer.lower().replace("'", ""))
+    return " ".join(_DIGITS.get(word, word) for word in words if word not in ("a", "an", "the"))
+
+
+def read_reply(text: str) -> Reply:
+    """Read a reply. One without "Answer:" is taken as a bare answer."""
+    before, _, after = (text := text.strip()).rpartition("Answer:")
+    corners = ([int(n) / 100 for n in found] for found in re.findall(_BOX, before))
+    boxes = [Box(x0=x0, y0=y0, x1=x1, y1=y1) for x0, y0, x1, y1 in corners]
+    sound = tuple(box for box in boxes if box.width > 0 and box.height > 0)
+    answer = None if plain(after) == _ABSTAINING else plain(after)
+    return Reply(text, answer, sound, bool(_FORM.fullmatch(text)) and len(sound) == len(boxes))
+
+
+def accuracy(reply: Reply, question: Question) -> float:
+    """Return the share of three people, or of all if there are fewer, who gave this answer."""
+    agreeing = sum(plain(answer) == reply.answer for answer in question.answers) if reply.answer else 0
+    return min(agreeing / min(len(question.answers), 3), 1.0)
+
+
+def covered(boxes: Iterable[Box | None], side: int = 100) -> NDArray[np.bool_]:
+    """Return the cells of a square grid that some boxes reach into."""
+    cells = np.zeros((side, side), bool)
+    for box in filter(None, boxes):
+        edges = np.round(np.array([box.x0, box.y0, box.x1, box.y1]) * side, 6).clip(0)
+        (left, top), (right, bottom) = np.floor(edges[:2]).astype(int), np.ceil(edges[2:]).astype(int)
+        cells[top:bottom, left:right] = True
+    return cells
+
+
+def overlap(boxes: Iterable[Box], question: Question) -> float:
+    """Return the intersection over the union of some boxes together and the evidence together."""
+    chosen, evidence = covered(boxes), covered(entity.box for entity in question.evidence)
+    return float((chosen & evidence).sum() / max((chosen | evidence).sum(), 1))

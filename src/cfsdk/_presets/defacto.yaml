@@ -1,0 +1,15 @@
+# DeFacto (arXiv 2509.20912): answer from a question's evidence, and abstain once it is covered. It needs cfsdk[grpo].
+seed: 0
+data: {name: vqa}
+sets: {size: 3, rewordings: 0, heldout: 0.3}
+parser: evidence
+variators: [mask]
+renderer: evidence-mask
+filters: []
+model: {name: smolvlm, checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct}
+loss: contrastive  # The trainer grpo uses its rewards in place of a loss.
+trainer: {name: grpo, layers: 10}
+evaluators: [evidence]
+executor: local
+unannotated:
+  parser: {name: evidence, objects: detector}

@@ -1,0 +1,13 @@
+# DiCap (arXiv 2507.19882): prompts that are learnt from a few images of half the classes, and their counterfactuals.
+seed: 0
+data: {name: classes, shots: 8}
+sets: {size: 2, rewordings: 0, heldout: 0}
+parser: given
+variators: [class]
+renderer: dicap
+filters: []
+model: {name: prompted, checkpoint: google/siglip-base-patch16-224}
+loss: dicap
+trainer: prompt
+evaluators: [seen-unseen]
+executor: local
