@@ -24,5 +24,6 @@ class Skip(Exception):
 
 def suggestion(name: str, known: Iterable[str]) -> str:
     """Return a sentence that names the nearest known name, or nothing if none is near."""
-    near = get_close_matches(name, list(known), n=1)
+    names = list(known)
+    near = get_close_matches(name, names, n=1) or get_close_matches(name.lower(), names, n=1)
     return f' Did you mean "{near[0]}"?' if near else ""

@@ -3,6 +3,7 @@
 import re
 from collections import Counter
 from collections.abc import Iterable
+from contextlib import suppress
 from dataclasses import dataclass, replace
 from itertools import chain, pairwise
 
@@ -135,8 +136,9 @@ def title_of(sample: Sample) -> Title | None:
         title = replace(title or given, name=given.name)
     if title and (colour := sample.facts.get("colour", "").lower()):
         title = replace(title, colours=_colours_in(colour) or frozenset({colour}))
-    if title and sample.facts.get("count", "").isdecimal():
-        title = replace(title, count=int(sample.facts["count"]))
+    with suppress(ValueError):  # A column with gaps is often saved as 2.0.
+        if title and (count := float(sample.facts.get("count", "").replace(",", "."))).is_integer():
+            title = replace(title, count=int(count))
     return title
 
 

@@ -44,6 +44,8 @@ class Karpathy(Source):
         records = content.get("images") if isinstance(content, dict) else content
         if not isinstance(records, list):
             raise UserError(f'{file} is no Karpathy split: it needs a list "images".')
+        if not records:
+            raise UserError(f"{file} lists no images. Give the whole file.")
         found: dict[str, Sample | Dropped] = {}
         splits = set()
         for position, record in enumerate(records):

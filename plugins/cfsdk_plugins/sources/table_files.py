@@ -87,7 +87,9 @@ def _refuse_an_open_quote(file: Path, line: int, row: list[str], delimiter: str)
 
 
 def _json_rows(file: Path, text: str) -> Iterator[Row]:
-    for number, line in enumerate(text.split("\n"), 1):
+    if text.lstrip().startswith("["):
+        raise UserError(f"{file} is one JSON list. Write one object on each line, without the brackets.")
+    for number, line in enumerate(io.StringIO(text, newline=None), 1):
         if line.strip():
             try:
                 yield f"line {number}", {plain(name): value for name, value in json.loads(line).items()}

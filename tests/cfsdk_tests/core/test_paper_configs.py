@@ -31,6 +31,7 @@ def test_every_shipped_config_is_tested(configs):
 def test_the_configs_of_the_results_give_valid_and_distinct_rows(configs, name):
     for folder in ("coco/test", "sugarcrepe", "sugarcrepe_pp"):
         Path("data", folder).mkdir()
+    Path("data/coco/annotations/instances_train.json").touch()
     rows = cross(f"configs/results/{name}.rows.yaml", {})
     assert len({Pipeline(f"configs/results/{name}.yaml", overrides=row.settings).out for row in rows}) == len(rows) > 2
 

@@ -186,3 +186,8 @@ def test_a_segmenter_keeps_only_sure_masks_that_stay_in_their_box(create, tmp_pa
     monkeypatch.setattr("cfsdk_plugins.models.sam._LEAST_QUALITY", -9)
     whole, corner = sam.outline(image, scene).entities
     assert (whole.mask.to_array().shape, corner.mask) == (image.size[::-1], None)
+
+
+@pytest.mark.parametrize("count", ["3", "3.0", "3,0", "3E+00", "\uff13"])
+def test_a_count_is_read_however_it_was_saved(count):
+    assert title_of(Sample(id="0", captions=("Blue mug",), facts={"count": count})).count == 3

@@ -115,7 +115,7 @@ def test_captions_alone_make_a_mirrored_set(tmp_path):
     captions = {1: ["A dog on the left."], 2: ["A dog left alone."]}
     root = write_coco(tmp_path / "c", {id: [("dog", 20, 50, 80, 80)] for id in captions}, captions)
     (root / "annotations/instances_train2017.json").unlink()
-    (item,) = Pipeline(data=root, filters=[], progress=False).generate().sets()
+    (item,) = Pipeline(data=root, parser="rules", filters=[], progress=False).generate().sets()
     said = {member.scene.flipped: caption.text for member, caption in zip(item.members, item.captions, strict=True)}
     assert said == {False: "A dog on the left.", True: "A dog on the right."}
     assert item.labels == ((1, -1), (-1, 1))

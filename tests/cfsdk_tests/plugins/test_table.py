@@ -34,6 +34,7 @@ def read(create, tmp_path):
         ("t.csv", CSV.replace(",", ";").replace("mug;", "mug,").replace("/", "\\").encode()),
         ("t.tsv", CSV.replace(",", "\t").replace("mug\t", "mug,").replace("image", "filepath").encode()),
         ("t.jsonl", "\r\n\n".join(map(json.dumps, RECORDS)).encode()),
+        ("t.jsonl", "\r".join(map(json.dumps, RECORDS)).replace("Mug", "Mug\\u0000").encode()),
     ],
 )
 def test_a_table_reads_the_same_however_it_was_saved(read, tmp_path, name, content):
