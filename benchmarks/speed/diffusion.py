@@ -46,6 +46,9 @@ def pipeline(family: str) -> Any:
         pipe.transformer = diffusers.SD3Transformer2DModel(
             **{**_arguments(pipe.transformer), **sizes, "pos_embed_max_size": 96}
         )
+    for part in pipe.components.values():
+        if isinstance(part, torch.nn.Module):
+            part.eval()
     pipe.set_progress_bar_config(disable=True)
     return pipe
 

@@ -55,6 +55,8 @@ def benchmark(
         chosen["model"] = given if "name" in given else {"name": _reader(workshop.registry, given), **given}
     judge, scorer = workshop.create("evaluator", chosen["evaluator"]), workshop.create("model", chosen["model"])
     workshop.context.model = scorer
+    with suppress(UserError):  # A run is whole without its data, and an evaluator that needs that says so.
+        workshop.context.source = run and workshop.create("source", run.config["data"])
     workshop.ready([judge, scorer])
     if run:
         load_tuned(run.path, scorer, workshop)

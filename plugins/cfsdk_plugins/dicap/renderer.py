@@ -76,12 +76,18 @@ class DiCap(Renderer):
             vars(self).pop(name, None)
 
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
-        names, images, captions = {}, [], []
+        names, images, captions, larger = {}, [], [], 0
         for sample, scene in photos:
             if sample.path and (caption := _own(scene)):
                 names[caption] = scene.entities[0].name
                 captions.append(caption)
-                images.append(bytes_of(sample.open(), (classifier.SIDE,) * 2))
+                images.append(bytes_of(image := sample.open(), (classifier.SIDE,) * 2))
+                larger += min(image.size) > 2 * max(self._denoiser.size)
+        if larger:
+            self.context.progress.note(
+                f"warning: {larger} photos are shrunk to {max(self._denoiser.size)} pixels, and trained on at that "
+                "size. Set renderer.checkpoint to a model that draws larger pictures."
+            )
         (folder / "classes.json").write_text(json.dumps(names))
         if len(names) > 1 and not self.needs_model:
             numbers = {caption: number for number, caption in enumerate(names)}
@@ -139,6 +145,7 @@ class DiCap(Renderer):
         edited = denoiser.denoise(noise, times, lambda guess: options.scale * head(guess).log_softmax(1)[0, target])
         beliefs = head(edited)[0].softmax(0)
         if beliefs.argmax() != target or not beliefs[target] >= options.confidence:
-            raise Skip(f"did not cross the class boundary: {name} has {beliefs[target]:.0%}; raise renderer.scale")
+            lacks = f"{name} has {beliefs[target]:.0%}, and must lead with {options.confidence:.0%}"
+            raise Skip(f"did not cross the class boundary: {lacks}; raise renderer.scale")
         drawn = denoiser.denoise(noise, times) if options.reconstruct else pixels, edited
         return [Drawing(picture_of(p), scene, (task.sample.credit,)) for p, scene in zip(drawn, scenes, strict=True)]

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Iterable, Iterator
 
-from cfsdk import CounterfactualSet, Outcome, Photo, Scorer
+from cfsdk import CounterfactualSet, Outcome, Photo, Question, Scorer, UserError
 from cfsdk_plugins.evaluators.heldout import OnHeldoutSets
 from cfsdk_plugins.questions.replies import accuracy, overlap, plain, prompt_for, read_reply, usual_answer
 
@@ -21,12 +21,17 @@ class Evidence(OnHeldoutSets):
         self.context.require("generation", "Set the model to `smolvlm`.")
 
     def evaluate(self, score: Scorer, heldout: Iterable[CounterfactualSet]) -> Iterator[Outcome]:
-        asked = []
+        asked, partial = [], []
         for item in self._sets(heldout):
             members = {member.edit.kind: member for member in item.members if member.scene.questions}
-            if len(members) == len(item.members) == 3:
+            if len(members) == 3:
                 photos = tuple(Photo(members[kind].image) for kind in ("none", "evidence", "elsewhere"))
                 asked.append((item.source_id, item.members[0].scene.questions[0], photos))
+            elif members:
+                partial.append(item.members[0].scene.questions[0])
+        if partial and not asked:
+            raise UserError("evidence: no question has all three images. Set sets.size to 3, and check the filters.")
+        yield from (Outcome(question.id, _split(question), False, missing=True) for question in partial)
         prompts = [prompt_for(question) for _, question, photos in asked for _ in photos]
         replies = iter(score.generate([photo for *_, photos in asked for photo in photos], prompts))
         usual: dict[str, Counter[str]] = {}
@@ -39,7 +44,7 @@ class Evidence(OnHeldoutSets):
             guess = read_reply(others.most_common(1)[0][0] if others else "yes")
             yield Outcome(
                 question.id,
-                "made" if question.exact else "asked",
+                _split(question),
                 right,
                 measures={
                     "abstains when covered": hidden.answer is None,
@@ -55,6 +60,10 @@ class Evidence(OnHeldoutSets):
                 true=(f"{question.text} {usual_answer(question)}.",),
                 blind=float(accuracy(guess, question) == 1),
             )
+
+
+def _split(question: Question) -> str:
+    return "made" if question.exact else "asked"
 
 
 def _opening(text: str) -> str:

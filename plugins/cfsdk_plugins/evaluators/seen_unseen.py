@@ -19,7 +19,7 @@ class SeenUnseen(Benchmark):
 
     class Options(SeenOptions):
         data: ExistingPath | None = None
-        """A folder of class folders. By default it is the run's, and `seen`, `names` and `template` are the run's."""
+        """A folder of class folders. By default it is the run's, for which the run's other options hold too."""
 
     options: Options
     harmonic = True
@@ -30,17 +30,18 @@ class SeenUnseen(Benchmark):
 
     @cached_property
     def _given(self) -> tuple[SeenOptions, Path]:
-        if self.options.data:
-            return self.options, self.options.data
-        if not isinstance(source := self.context.source, Classes):
+        own, source = self.options, self.context.source
+        if isinstance(source, Classes) and own.data in (None, source.options.path):
+            if own != self.Options(data=own.data):
+                raise UserError("its options apply to other `data`. For the run's data, set them under `data`.")
+            return source.options, source.options.path
+        if not own.data:
             raise UserError("it needs class folders. Give them as `data` (--data), or run on the source `classes`.")
-        if self.options != self.Options():
-            raise UserError("its options apply to its own `data`. For the run's data, set them under `data`.")
-        return source.options, source.options.path
+        return own, own.data
 
     def read(self) -> Iterator[Item]:
         (options, folder), (pool, scored) = self._given, halves(self._given[1])
-        seen = options.chosen({**pool, **scored}, folder)
+        seen = options.chosen(pool, folder)
         if empty := [label for label in pool if not scored.get(label)]:
             raise UserError(f'{folder}: the class "{empty[0]}" has no image to score. Add some, or remove it.')
         if len(scored) - len(seen) == 1:

@@ -3,7 +3,7 @@
 import torch
 from torch.nn.functional import softplus
 
-from cfsdk import Batch, Loss, LossValue
+from cfsdk import Batch, Loss, LossValue, UserError
 from cfsdk_plugins.losses.options import DiCapOptions
 from cfsdk_plugins.losses.softmax import choice_losses
 
@@ -18,6 +18,8 @@ class DiCap(Loss):
     options: DiCapOptions
 
     def compute(self, batch: Batch) -> LossValue:
+        if any(len(s.captions) == len(s.members) and s.members[-1].edit.kind == "class" for s in batch.sets):
+            raise UserError("the loss dicap needs the other classes' captions. Set the trainer to `prompt`.")
         sets = zip(batch.images, batch.captions, strict=True)
         requests = [(images, [captions[0], *captions[len(images) :]]) for images, captions in sets]
         blocks = [(s, batch.labels(*request)) for s, request in zip(batch.scores(requests), requests, strict=True)]

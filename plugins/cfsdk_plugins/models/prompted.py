@@ -14,6 +14,11 @@ from cfsdk_plugins.models.dual_encoder import DualEncoder
 
 _FILE = "prompts.safetensors"
 _AT_ONCE = 32
+_CONDITIONED = "with trainer.conditioned a text has no embedding of its own."
+
+
+class _NoEmbeddings(UserError, NotImplementedError):
+    """An evaluator that can do without embeddings catches the second kind."""
 
 
 class _Prompts(nn.Module):
@@ -33,6 +38,16 @@ class Prompted(DualEncoder):
 
     abilities = (*DualEncoder.abilities, "prompts")
     _prompts: _Prompts | None = None
+    _conditioning = False
+
+    def expect_prompts(self, conditioned: bool) -> None:
+        """Learn in advance whether texts will keep embeddings of their own, so that what needs those is refused."""
+        self._conditioning = conditioned
+
+    def require(self, ability: str, cure: str) -> None:
+        if ability == "embeddings" and self._conditioning:
+            raise UserError(f"{_CONDITIONED} {cure}")
+        super().require(ability, cure)
 
     def add_prompts(self, words: str, conditioned: bool) -> dict[str, Tensor]:
         """Attach new prompts, and return their weights by name."""
@@ -70,7 +85,7 @@ class Prompted(DualEncoder):
         if not self._prompts:
             return super().encode_texts(texts)
         if self._prompts.meta:
-            raise UserError("with trainer.conditioned a text has no embedding of its own. Choose another evaluator.")
+            raise _NoEmbeddings(f"{_CONDITIONED} Choose another evaluator.")
         return self._encode_prompted(texts, self._prompts.change)
 
     @property

@@ -12,6 +12,7 @@ import cfsdk
 from cfsdk import Entity, Parser, Plugin, Question, Sample, Scene, Skip
 from cfsdk_plugins.questions.locating import locate
 from cfsdk_plugins.questions.making import made_questions
+from cfsdk_plugins.questions.replies import read_reply, usual_answer
 
 
 class Evidence(Parser):
@@ -23,7 +24,7 @@ class Evidence(Parser):
         objects: str | dict[str, Any] = "rules"
         """The parser that gives the objects, such as `detector` for photos without annotations."""
         made: int = Field(1, ge=0)
-        """The most questions of count, colour or kind to make by rule for each image."""
+        """The most questions of count, colour or kind to make by rule for each annotated image."""
 
     options: Options
 
@@ -44,14 +45,20 @@ class Evidence(Parser):
             if not sample.scene.questions:
                 raise
             raise Skip(f"evidence not found: {skip}") from None
+        # A detector lists its doubts too, which are no evidence. Nor is anything exact that is made of its guesses.
+        annotated = {entity.box for entity in sample.scene.entities}
+        sure = scene.but(entities=tuple(e for e in scene.entities if e.clear or e.box in annotated))
+        exact = all(entity.box in annotated for entity in scene.entities)
         questions, faults = [], []
         for question in sample.scene.questions:
-            if evidence := question.evidence or _bare(locate(question.text, scene)):
+            if read_reply(usual_answer(question)).answer in (None, ""):
+                faults.append(f'no answer: that of question {question.id} is "{usual_answer(question)}"')
+            elif evidence := question.evidence or _bare(locate(question.text, sure)):
                 questions.append(question.but(evidence=evidence))
             else:
                 faults.append(f'evidence not found: question {question.id}, "{question.text}", names no known object')
         rng = Random(f"{self.context.seed}/{sample.id}")
-        rng.shuffle(choices := list(made_questions(scene, rng)))
+        rng.shuffle(choices := list(made_questions(scene, rng) if exact else ()))
         for number, (text, answer, things) in enumerate(choices[: self.options.made]):
             id = f"{sample.id}-made-{number}"
             questions.append(Question(id=id, text=text, answers=(answer,), evidence=_bare(things), exact=True))

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 from random import Random
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
-from scipy.ndimage import binary_dilation, find_objects, label
+from scipy.ndimage import binary_dilation, label
 
 from cfsdk import Box
 from cfsdk_plugins.questions.replies import covered
@@ -29,17 +30,19 @@ def _box(top: int, left: int, height: int, width: int) -> Box:
 def elsewhere(evidence: Sequence[Box], rng: Random) -> list[Box] | None:
     """Return boxes with the area of the evidence, a cell or more away from it, or None if there is no room.
 
-    They have the shapes of the evidence's own patches where those fit, so that a mask's shape tells little.
+    So that a mask's shape tells little, they are the evidence's boxes moved, if those fit. Otherwise they are no
+    thinner than three to one.
     """
     taken = covered(evidence, GRID)
     free, owed = ~binary_dilation(taken, np.ones((3, 3))), int(taken.sum())
-    shapes = [(rows.stop - rows.start, columns.stop - columns.start) for rows, columns in find_objects(label(taken)[0])]
+    if moved := _moved(evidence, taken, free, rng):
+        return moved
     boxes: list[Box] = []
     while owed and len(boxes) < _MOST_PIECES + len(evidence):
         others = [(h, w) for h in range(1, GRID + 1) for w in range(1, min(GRID, owed // h) + 1)]
-        others.sort(key=lambda shape: (-shape[0] * shape[1], max(shape)))
+        shapes = sorted((s for s in others if max(s) <= 3 * min(s)), key=lambda s: (-s[0] * s[1], max(s)))
         sums = np.pad((~free).cumsum(0).cumsum(1), ((1, 0), (1, 0)))
-        for height, width in [*(shape for shape in shapes[len(boxes) :][:1] if shape in others), *others]:
+        for height, width in shapes:
             blocked = sums[height:, width:] - sums[:-height, width:] - sums[height:, :-width] + sums[:-height, :-width]
             if places := np.argwhere(blocked == 0).tolist():
                 top, left = rng.choice(places)
@@ -50,3 +53,20 @@ def elsewhere(evidence: Sequence[Box], rng: Random) -> list[Box] | None:
         else:
             return None
     return None if owed else boxes
+
+
+def _moved(evidence: Sequence[Box], taken: Cells, free: Cells, rng: Random) -> list[Box] | None:
+    """Shift each patch of joined boxes to a free place of its own."""
+    (patches, count), free, boxes = label(taken), free.copy(), list[Box]()
+    for number in range(1, count + 1):
+        cells = np.argwhere(patch := patches == number)
+        corner, extent = cells.min(0), np.ptp(cells, axis=0) + 1
+        shape = patch[corner[0] : corner[0] + extent[0], corner[1] : corner[1] + extent[1]]
+        fits = ~(sliding_window_view(~free, shape.shape) & shape).any(axis=(2, 3))
+        if not fits.any():
+            return None
+        down, right = (rng.choice(np.argwhere(fits).tolist()) - corner).tolist()
+        free[cells[:, 0] + down, cells[:, 1] + right] = False
+        own = (box for box in evidence if (covered([box], GRID) & patch).any())
+        boxes += (Box.around(b.centre[0] + right / GRID, b.centre[1] + down / GRID, b.width, b.height) for b in own)
+    return boxes

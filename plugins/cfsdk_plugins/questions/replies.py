@@ -32,14 +32,21 @@ def right_reply(question: Question) -> str:
     if question.hidden:
         return f"Evidence: none. Answer: {_ABSTAINING}."
     boxed = sorted(((e.name, e.box) for e in question.evidence if e.box), key=lambda thing: -thing[1].area)
-    things = (f"{name} [{','.join(str(min(n, 99)) for n in box.pixels((100, 100)))}]" for name, box in boxed)
+    things = (f"{name} {_written(box)}" for name, box in boxed)
     return f"Evidence: {', '.join(list(things)[:_MOST_BOXES])}. Answer: {usual_answer(question)}."
+
+
+def _written(box: Box) -> str:
+    x0, y0, x1, y1 = box.pixels((100, 100))
+    x0, y0 = min(x0, 98), min(y0, 98)
+    return f"[{x0},{y0},{min(max(x1, x0 + 1), 99)},{min(max(y1, y0 + 1), 99)}]"
 
 
 def plain(answer: str) -> str:
     """Drop case, punctuation and articles, and write numbers as digits, much as VQAv2's scoring does."""
     words = re.findall(r"\d+(?:[.:]\d+)*|[^\W_]+", answer.lower().replace("'", ""))
-    return " ".join(_DIGITS.get(word, word) for word in words if word not in ("a", "an", "the"))
+    bare = " ".join(_DIGITS.get(word, word) for word in words if word not in ("a", "an", "the"))
+    return bare or " ".join(words)
 
 
 def read_reply(text: str) -> Reply:

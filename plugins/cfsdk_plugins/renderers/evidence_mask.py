@@ -16,7 +16,10 @@ _GREY = 127, 127, 127
 
 
 class EvidenceMask(Renderer):
-    """Makes a set for each question. The random mask has exactly the evidence's area, and does not touch it."""
+    """Makes a set for each question, whatever `sets.per_source` is.
+
+    The random mask has exactly the evidence's area, and does not touch it.
+    """
 
     light = True
 

@@ -4,7 +4,7 @@ from collections.abc import Collection
 from pathlib import Path
 from typing import Annotated
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, ConfigDict, Field
 
 from cfsdk import Options, UserError
 from cfsdk_plugins.sources.names import IMAGE_SUFFIXES
@@ -23,6 +23,8 @@ Template = Annotated[str, AfterValidator(_with_a_place)]
 
 
 class NamingOptions(Options):
+    model_config = ConfigDict(coerce_numbers_to_str=True)  # YAML reads the name of a folder "7" as a number.
+
     names: dict[str, str] = Field({})
     """What to call a class in a prompt, by its folder's name. By default underscores become spaces."""
 

@@ -53,9 +53,8 @@ class Classes(Source):
 
     @classmethod
     def recognises(cls, path: Path) -> bool:
-        folders = subfolders(part(path, "train") or path)
-        kinds = [{file.suffix.lower() for file in folder.iterdir()} for folder in folders]
-        return len(kinds) > 1 and all(found & set(IMAGE_SUFFIXES) and ".txt" not in found for found in kinds)
+        folders = subfolders(part(path, "train", "test", "val") or path)
+        return len(folders) > 1 and any(f.suffix.lower() in IMAGE_SUFFIXES for sub in folders for f in sub.rglob("*"))
 
     def read(self) -> Iterator[Sample]:
         options, (pool, _) = self.options, halves(self.options.path)

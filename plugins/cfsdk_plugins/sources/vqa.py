@@ -39,10 +39,13 @@ class Vqa(Source):
         files = _Files(self.options)
         asked, faults = _questions(files)
         photos, where = self._photos(files), files.objects or files.images
+        if not files.objects:
+            self.context.progress.note(f"data: no instances*.json lies beside {files.questions}, so no object is known")
         for id, questions in asked.items():
             photo = photos.get(id) or Dropped(id=id, reason=f"missing photo: {where} lacks image {id}; add it")
+            yield from faults.pop(id, ())
             yield photo.but(scene=photo.scene.but(questions=questions)) if isinstance(photo, Sample) else photo
-        yield from faults
+        yield from (fault for others in faults.values() for fault in others)
 
     def _photos(self, files: "_Files") -> dict[str, Sample | Dropped]:
         if files.objects:
@@ -73,7 +76,11 @@ class _Files:
         if not images:
             raise UserError(f"{folder} has no folder {split or 'images'}. Set data.images to the image folder.")
         self.answers, self.images = answers, images
-        self.objects = options.objects or first(*(f"{sub}instances{split and '_'}{split}.json" for sub in ("", "*/")))
+        listed = [file for sub in ("", "annotations/") for file in sorted(folder.glob(f"{sub}instances*.json"))]
+        fitting = [file for file in listed if split in file.name] or listed
+        if len(fitting) > 1 and not options.objects:
+            raise UserError(f"{folder} has several instances*.json. Set data.objects to that of {self.questions.name}.")
+        self.objects = options.objects or next(iter(fitting), None)
 
 
 def _records(file: Path, key: str) -> list[dict[str, Any]]:
@@ -92,10 +99,10 @@ def _answers(record: dict[str, Any]) -> tuple[str, ...]:
     return tidied(str(text) for text in texts if isinstance(text, str | int))
 
 
-def _questions(files: _Files) -> tuple[dict[str, list[Question]], list[Dropped]]:
+def _questions(files: _Files) -> tuple[dict[str, list[Question]], dict[str, list[Dropped]]]:
     """Return the sound questions by image, and what is wrong with the others."""
     answers = {record_id(record["question_id"]): _answers(record) for record in _records(files.answers, "annotations")}
-    asked, faults, seen = defaultdict(list), [], set()
+    asked, faults, seen = defaultdict(list), defaultdict(list), set()
     for record in _records(files.questions, "questions"):
         id, text, image = record_id(record["question_id"]), record.get("question"), record.get("image_id")
         if id in seen:
@@ -108,5 +115,6 @@ def _questions(files: _Files) -> tuple[dict[str, list[Question]], list[Dropped]]
         else:
             asked[record_id(image)].append(Question(id=id, text=tidied([text])[0], answers=answers[id]))
             continue
-        faults.append(Dropped(id=id if image is None else record_id(image), reason=fault))
+        source = id if image is None else record_id(image)
+        faults[source].append(Dropped(id=source, reason=fault))
     return asked, faults

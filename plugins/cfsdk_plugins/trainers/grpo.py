@@ -48,7 +48,8 @@ class Grpo(Trainer):
             raise UserError("it would take no step. Raise trainer.warmup_steps or trainer.steps.")
 
     def adaptation(self) -> Adaptation:
-        return Adaptation(rank=self.options.rank, alpha=self.options.alpha, vision=None, text=self.options.layers)
+        options = self.options
+        return Adaptation(rank=options.rank, alpha=options.alpha, vision=None, text=options.text_layers)
 
     def train(self, model: Any, sets: Sequence[CounterfactualSet], loss: Loss, checkpoints: Path) -> Iterator[Figures]:
         from cfsdk_plugins.trainers.trl_steps import TrlSteps

@@ -33,7 +33,7 @@ class GrpoOptions(Options):
     """LoRA's r."""
     alpha: float = Field(32, gt=0)
     """LoRA's alpha."""
-    layers: PositiveInt | Literal["all"] = "all"
+    text_layers: PositiveInt | Literal["all"] = "all"
     """How many top layers of the language model adapt. The vision tower is frozen."""
     warmup_steps: int = Field(100, ge=0)
     """Supervised steps on right replies, which teach the form. They come first."""

@@ -26,7 +26,9 @@ class Prompt(Trainer):
     options: PromptOptions
 
     def check(self) -> None:
-        self.context.model.require("prompts", "Set the model to `prompted`.")
+        model: Any = self.context.model
+        model.require("prompts", "Set the model to `prompted`.")
+        model.expect_prompts(self.options.conditioned)
 
     def _labelled(self) -> Iterator[Sample]:
         return (sample for sample in self.context.samples("train") if False in sample.scene.statements.values())

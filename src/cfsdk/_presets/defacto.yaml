@@ -8,7 +8,7 @@ renderer: evidence-mask
 filters: []
 model: {name: smolvlm, checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct}
 loss: contrastive  # The trainer grpo uses its rewards in place of a loss.
-trainer: {name: grpo, layers: 10}
+trainer: {name: grpo, text_layers: 10}
 evaluators: [evidence]
 executor: local
 unannotated:

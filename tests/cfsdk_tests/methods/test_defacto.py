@@ -42,7 +42,7 @@ def vqa(tmp_path):
 @pytest.fixture
 def defacto(vqa, vlm):
     def make(out="run", **more):
-        trainer = {"layers": "all", "warmup_steps": 2, "steps": 3, "group_size": 2, "checkpoint_every": 3}
+        trainer = {"text_layers": "all", "warmup_steps": 2, "steps": 3, "group_size": 2, "checkpoint_every": 3}
         config = {"model": {"checkpoint": vlm, "reply_tokens": 4}, "trainer": trainer, "renderer": {"size": 128}}
         return Pipeline(config, **{"data": vqa, **more}, preset="defacto", out=out, progress=False)
 
@@ -259,3 +259,22 @@ def test_the_example(example, defacto):
     small = {key: defacto().config[key] for key in ("renderer", "model", "trainer")}
     example("own_reward.py", small | {"trainer.steps": 1, "executor.workers": 1})
     assert '"brief"' in next(Path("runs").glob("*/training.jsonl")).read_text()
+
+
+def test_a_detectors_doubts_are_no_evidence_and_its_finds_make_no_questions(defacto):
+    class Guessing(cfsdk.Parser):
+        def parse(self, sample, image):
+            return Scene(entities=(DOG, DOG.but(id="1", name="cat", clear=False)), complete={"dog"})
+
+    parser = defacto(parser={"made": 9})._generation._crew.parser
+    parser._finder = Guessing()
+    asked = [ASKED.but(id=name, text=f"Is the {name} big?", evidence=()) for name in ("dog", "cat")]
+    sample = cfsdk.Sample(id="0", scene=Scene(questions=(*asked, ASKED.but(answers=("unknown",)))))
+    assert [question.id for question in parser.parse(sample, None).questions] == ["dog"]
+
+
+@given(boxes, st.sampled_from(["a", "11:43", "Two", "hide and seek"]))
+def test_a_taught_reply_earns_its_answer_and_its_form(box, answer):
+    question = ASKED.but(answers=(answer,), evidence=(DOG.but(box=box.but(x1=box.x0 + 0.001)),))
+    reply = replies.read_reply(replies.right_reply(question))
+    assert rewards.Answer().reward(reply, question) == rewards.Format().reward(reply, question) == 1

@@ -57,7 +57,7 @@ def test_the_preset_runs_to_a_report_resumes_and_its_prompts_reload(dicap, class
     assert "seen-unseen" in (run.path / "report.html").read_text()
     after = run.metrics["after"]["seen-unseen"]
     assert [part["n"] for part in after["splits"].values()] == [6, 6]
-    again = Pipeline.benchmark(run.path, {"name": "seen-unseen", "data": classes}, progress=False)
+    again = Pipeline.benchmark(run.path, "seen-unseen", progress=False)
     assert (again["seen-unseen"]["score"], again["seen-unseen"]["trained_on"]) == (after["score"], 0)
     resumed = interrupted(lambda **more: dicap("resumed", **more), 3)
     assert len({(r.path / "adapter/prompts.safetensors").read_bytes() for r in (run, resumed)}) == 1
@@ -201,6 +201,8 @@ def test_the_source_interleaves_seeded_shots_and_serves_only_its_own_preset(clas
         ({"data.names": dict.fromkeys(TINTS, "x")}, "Tell them apart"),
         ({"data.template": "a photo"}, "put {} where"),
         ({"model.name": "transformers"}, "Set the model to `prompted`"),
+        ({"data.seen": [0, 1]}, '"0", which is no class folder'),
+        ({"trainer.conditioned": True, "evaluators": {"name": "linear-probe", "data": "classes", "shots": [2]}}, "own"),
         ({"evaluators.0.seen": "all"}, "set them under `data`"),
     ],
 )
@@ -213,3 +215,12 @@ def test_bad_settings_are_refused_before_any_work(dicap, change, message):
 def test_the_example(example, dicap, classes):
     small = {key: dicap().config[key] for key in ("renderer", "model", "trainer")}
     assert example("learnt_prompts.py", small, classes, classes / "brick/1.png", "brick", "grass") in TINTS
+
+
+def test_classes_that_only_the_test_folder_has_are_unseen(create, classes):
+    shutil.copytree(classes, "both/test")
+    shutil.copytree(classes, "both/train", ignore=shutil.ignore_patterns("brick", "grass"))
+    Path("both/train/straw/notes.txt").touch()
+    pipeline = Pipeline(preset="dicap", data="both", overrides={"data.seen": "all"}, progress=False)
+    seen = {item.true[0] for item in pipeline._evaluators["seen-unseen"].items if item.split == "seen"}
+    assert seen == {"sea_water", "straw"}
