@@ -10,6 +10,7 @@ With SETS, only the first so many of its training sets are used.
 """
 
 import io
+import re
 import statistics
 import sys
 import tempfile
@@ -26,6 +27,8 @@ from torch import Tensor
 
 import cfsdk
 from cfsdk_plugins.models.dual_encoder import DualEncoder
+from cfsdk_plugins.models.openclip.slices import targets_in
+from cfsdk_plugins.models.openclip.towers import towers_of
 
 STEPS = 3
 
@@ -85,8 +88,10 @@ def step(run: Path, sets: Sequence[Any], work: Path) -> None:
     ours = list(model.add_adapter(cfsdk.Adaptation(rank=32, alpha=32, vision="all", text="all")).values())
     theirs, _, transform = open_clip.create_model_and_transforms(f"local-dir:{checkpoint}")
     tokenizer, loss = open_clip.get_tokenizer("ViT-B-32"), open_clip.ClipLoss()
-    # PEFT adapts an attention's fused projections together, and cannot adapt the two bare output projections.
-    get_peft_model(theirs, LoraConfig(r=32, lora_alpha=32, target_modules=["attn", "c_fc", "c_proj"]))
+    # PEFT alone cannot reach open_clip's fused and bare weights, so they are exposed in the same way on both sides.
+    matrices = [matrix for tower in towers_of(theirs, checkpoint) for matrix in tower.matrices("all")]
+    targets = "|".join(re.escape(target) for matrix in matrices for target in targets_in(theirs, matrix))
+    get_peft_model(theirs, LoraConfig(r=32, lora_alpha=32, target_modules=targets))
 
     def our_loss() -> Tensor:
         scores = model.score([cfsdk.Block(images, texts, whole=False, training=True)])
