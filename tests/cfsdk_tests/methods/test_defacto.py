@@ -68,7 +68,7 @@ def test_the_preset_runs_to_a_report_and_resumes_to_the_same_adapter(defacto, in
 
     run = make("run").run()
     assert "changed by a random mask" in (run.path / "report.html").read_text()
-    assert set(run.metrics["after"]["evidence"]["splits"]) == {"asked", "made"}
+    assert run.metrics["after"]["evidence"]["n"] == len(list(run.sets("heldout"))) > 0
     resumed = interrupted(lambda **more: make("resumed", **more), 4)
     for file in ("adapter/adapter_model.safetensors", "training.jsonl"):
         assert (run.path / file).read_bytes() == (resumed.path / file).read_bytes()
