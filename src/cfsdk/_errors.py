@@ -1,6 +1,7 @@
 """The two exceptions that cfsdk treats specially, and the help that goes into their messages."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
 from difflib import get_close_matches
 
 
@@ -27,3 +28,12 @@ def suggestion(name: str, known: Iterable[str]) -> str:
     names = list(known)
     near = get_close_matches(name, names, n=1) or get_close_matches(name.lower(), names, n=1)
     return f' Did you mean "{near[0]}"?' if near else ""
+
+
+@contextmanager
+def blaming(where: str) -> Iterator[None]:
+    """Put a place before any message for the user."""
+    try:
+        yield
+    except UserError as error:
+        raise UserError(f"{where}: {error}") from None

@@ -4,8 +4,7 @@ import gc
 import sys
 import time
 import traceback
-from collections.abc import Callable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Protocol
@@ -16,7 +15,7 @@ from cfsdk._ablation.scores import check_evaluators, slug
 from cfsdk._engine.fingerprint import attributes_digest
 from cfsdk._engine.generation import Generation
 from cfsdk._engine.hooks import hookimpl
-from cfsdk._errors import UserError
+from cfsdk._errors import UserError, blaming
 from cfsdk._files import user_path
 from cfsdk._progress import Progress
 
@@ -122,7 +121,7 @@ class Study:
 
     def _resolve(self, row: Row, seeds: Sequence[Any] | None, count: int) -> list[tuple[str, dict[str, Any]]]:
         """Return the name and the config of a row's cell for each seed."""
-        with _blaming(row):
+        with blaming(f'row "{row.label}"'):
             if seeds is None:
                 first = self._build(row.settings).config["seed"]
                 seeds = range(first, first + count)
@@ -132,7 +131,7 @@ class Study:
 
     def _plan(self, row: Row, name: str, seed: int, made: set[str]) -> Planned:
         settings = [*row.settings, ("seed", seed)]
-        with _blaming(row):
+        with blaming(f'row "{row.label}"'):
             pipeline = self._build(settings, self.folder.run(name))
             stages = pipeline.plan()
         for stage in pipeline._generation.stages():
@@ -170,14 +169,6 @@ class _Stopwatch:
             # Steps from before a checkpoint are replayed in no time, so such a run's time is unknown.
             known = len(self._ends) > 1 and not self._resumed
             self._cell.seconds = self._ends[-1] - self._ends[0] if known else None
-
-
-@contextmanager
-def _blaming(row: Row) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f'row "{row.label}": {error}') from None
 
 
 def _free_memory() -> None:

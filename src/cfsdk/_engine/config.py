@@ -1,7 +1,7 @@
 """A run's config: validated whole, before any plugin is built."""
 
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -12,7 +12,7 @@ from cfsdk._engine.fingerprint import attributes_digest
 from cfsdk._engine.hooks import PluginRecord
 from cfsdk._engine.layers import assign, overlay, read_config, read_preset
 from cfsdk._engine.registry import Registry, factory_of, options_of
-from cfsdk._errors import UserError, suggestion
+from cfsdk._errors import UserError, blaming, suggestion
 from cfsdk._files import user_path
 from cfsdk._roles.plugin import Options, Plugin
 
@@ -161,31 +161,23 @@ def load_config(
 
     def changed(tree: dict[str, Any], of_data: bool) -> dict[str, Any]:
         for origin, key, value in (change for change in changes if of_data == (change[1].partition(".")[0] == "data")):
-            with _blaming(f"{origin}{key}"):
+            with blaming(f"{origin}{key}"):
                 named = overlay(tree["data"], {}) if isinstance(tree["data"], str | Mapping) else {}
                 tree = assign(tree, key, as_source(registry, value, named.get("name")) if key == "data" else value)
         return tree
 
     # The data comes first, as it decides which of the preset's settings the rest is laid over.
     unannotated, tree = tree.pop("unannotated", {}), changed(tree, True)
-    with _blaming(f"{origins.get('data', '')}data"):
+    with blaming(f"{origins.get('data', '')}data"):
         data = _section(registry, "data", tree["data"])
         source = data.origin if isinstance(data.origin, Plugin) else factory_of(data.origin)
         if unannotated and not getattr(source, "is_annotated", lambda _: True)(data.options):
             tree |= unannotated
     sections = {"data": data}
     for key, value in changed(tree, False).items():
-        with _blaming(f"{origins.get(key, '')}{key}"):
+        with blaming(f"{origins.get(key, '')}{key}"):
             sections[key] = data if key == "data" else _section(registry, key, value)
     return validate(Config, sections, "key")
-
-
-@contextmanager
-def _blaming(where: str) -> Iterator[None]:
-    try:
-        yield
-    except UserError as error:
-        raise UserError(f"{where}: {error}") from None
 
 
 def _names_data(key: str, value: Any) -> bool:
