@@ -56,7 +56,7 @@ def benchmark(
     judge, scorer = workshop.create("evaluator", chosen["evaluator"]), workshop.create("model", chosen["model"])
     workshop.context.model = scorer
     with suppress(UserError):  # A run is whole without its data, and an evaluator that needs that says so.
-        workshop.context.source = run and workshop.create("source", run.config["data"])
+        workshop.context.source = workshop.create("source", run.config["data"]) if run else None
     workshop.ready([judge, scorer])
     if run:
         load_tuned(run.path, scorer, workshop)
