@@ -44,7 +44,7 @@ def test_those_that_need_weights_a_server_or_data_pass_with_tiny_ones(siglip, co
     assert_conforms("parser:catalogue", data=shop.write_shop(new("shop")))
     assert_conforms("parser:detector", {**detr, "threshold": 0, "doubt": 0})
     assert_conforms("filter:detector", {**detr, "members": "all"})
-    assert_conforms("vqa", {"checkpoint": judges.tiny_vlm(new("vlm")), "members": "all"})
+    assert_conforms("filter:vqa", {"checkpoint": judges.tiny_vlm(new("vlm")), "members": "all"})
     assert_conforms("clip", model=siglip)
     assert_conforms("withhold", {"combinations": ["red bus"]})
     assert_conforms("transformers", {"checkpoint": siglip})
@@ -169,7 +169,7 @@ def test_what_lacks_weights_data_or_a_dependency_is_not_checked(cli):
             return [cfsdk.PluginRecord("loss", "absent", "not_installed:Loss")]
 
     for name, options, cause in [
-        ("vqa", {"checkpoint": "nobody/nothing"}, "With --fetch"),
+        ("filter:vqa", {"checkpoint": "nobody/nothing"}, "With --fetch"),
         ("sugarcrepe", {}, "--set data="),
         ("absent", {}, "No module named 'not_installed'"),
     ]:
