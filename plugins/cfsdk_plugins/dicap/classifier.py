@@ -6,6 +6,8 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import cross_entropy, interpolate, pad
 
+from cfsdk_plugins.models.seeding import seeded
+
 SIDE = 32
 _BATCH, _SHIFT, _NOISE, _TINT = 32, 3, 0.15, 0.12
 
@@ -29,8 +31,7 @@ class Small(nn.Module):
 
 def fit(images: Tensor, labels: Tensor, classes: int, steps: int, seed: int) -> Small:
     """Fit on (images, 3, 32, 32) bytes. Noise and tints in training keep a faint pattern or cast from swaying it."""
-    with torch.random.fork_rng(devices=[]), torch.enable_grad():
-        torch.manual_seed(seed)
+    with seeded(seed), torch.enable_grad():
         network = Small(classes)
         optimizer = torch.optim.AdamW(network.parameters(), 3e-3, weight_decay=0.05)
         schedule = torch.optim.lr_scheduler.CosineAnnealingLR(optimizer, steps)

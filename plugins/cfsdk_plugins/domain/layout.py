@@ -17,19 +17,28 @@ def box_of(entity: Entity) -> Box:
 
 def moved(entity: Entity, x: float, y: float, scale: float = 1.0) -> Entity:
     """Return the entity centred at (x, y), or as near to there as the frame allows."""
-    width, height = box_of(entity).width * scale, box_of(entity).height * scale
+    return entity.but(box=moved_box(box_of(entity), x, y, scale))
+
+
+def moved_box(box: Box, x: float, y: float, scale: float = 1.0) -> Box:
+    width, height = box.width * scale, box.height * scale
     x = min(max(x, width / 2 + _MARGIN), 1 - width / 2 - _MARGIN)
     y = min(max(y, height / 2 + _MARGIN), 1 - height / 2 - _MARGIN)
-    return entity.but(box=Box.around(x, y, width, height))
+    return Box.around(x, y, width, height)
+
+
+def obstacles(scene: Scene, entity: Entity) -> list[Box]:
+    """Return the boxes that an entity must keep off: all else that is recognisable or large."""
+    others = (e for e in scene.entities if e.id != entity.id and not e.crowd)
+    return [e.box for e in others if e.box and (e.clear or e.box.area >= _LARGE)]
 
 
 def has_room(scene: Scene, entities: Iterable[Entity], margin: float = _MARGIN) -> bool:
-    """Say whether these entities of a scene keep off all that is recognisable or large in it."""
-    kept = [(e.id, e.box) for e in scene.entities if e.box and (e.clear or e.box.area >= _LARGE) and not e.crowd]
+    """Say whether these entities of a scene keep a margin from their obstacles."""
     for entity in entities:
         box = box_of(entity)
         padded = Box.around(*box.centre, box.width + margin, box.height + margin)
-        if any(id != entity.id and padded.overlap(other) for id, other in kept):
+        if any(map(padded.overlap, obstacles(scene, entity))):
             return False
     return True
 

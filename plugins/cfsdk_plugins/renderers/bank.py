@@ -4,13 +4,15 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
+from typing import Any
 
 import cv2
 import numpy as np
+from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel
 
-from cfsdk import Credit, Entity, Sample, Scene
+from cfsdk import Credit, Entity, Sample, Scene, UserError
 from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.renderers.cutouts import CutoutRules, empty_square, flaw, passengers
 from cfsdk_plugins.renderers.pixels import footprint, photo_pixels
@@ -60,7 +62,7 @@ def fill(photos: Iterable[tuple[Sample, Scene]], folder: Path, rules: CutoutRule
             mask, file = footprint(entity, pixels.shape), f"cutout-{len(index.cutouts)}.png"
             left, top, width, height = cv2.boundingRect(mask.astype(np.uint8))
             rgba = np.dstack([pixels, mask.astype(np.uint8) * 255])[top : top + height, left : left + width]
-            Image.fromarray(rgba).save(folder / file, compress_level=1)
+            _store(rgba, folder / file)
             carried = passengers(entity, scene, pixels.shape)
             doubts = {*entity.resembles, *carried, *(other for name in carried for other in nouns.lookalikes(name))}
             cutout = Cutout(
@@ -74,13 +76,23 @@ def fill(photos: Iterable[tuple[Sample, Scene]], folder: Path, rules: CutoutRule
             index.cutouts.append(cutout)
         if (square := empty_square(scene, pixels, _LEAST_BACKGROUND)) is not None:
             file, tone = f"background-{len(index.backgrounds)}.png", square.mean(axis=(0, 1)).tolist()
-            Image.fromarray(square).save(folder / file, compress_level=1)
+            _store(square, folder / file)
             index.backgrounds.append(
                 Background(file=file, credit=sample.credit, tone=tone, complete=sorted(scene.complete))
             )
     (folder / "index.json").write_text(index.model_dump_json(), encoding="utf-8")
     rejected = ", ".join(f"{count} {problem}" for problem, count in flaws.most_common()) or "none"
     return f"{len(index.cutouts)} cut-outs and {len(index.backgrounds)} backgrounds (masks rejected: {rejected})"
+
+
+def _store(pixels: NDArray[np.uint8], file: Path) -> None:
+    """OpenCV's PNG is as small as Pillow's quickest, and is both written and read sooner."""
+    file.write_bytes(cv2.imencode(".png", _swapped(pixels))[1].tobytes())
+
+
+def _swapped(pixels: NDArray[Any]) -> NDArray[Any]:
+    """Exchange red and blue, which OpenCV has the other way round."""
+    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR)
 
 
 class Bank:
@@ -97,8 +109,13 @@ class Bank:
             self.by_name[cutout.entity.name].append(cutout)
 
     def open(self, patch: Patch) -> Image.Image:
-        with Image.open(self._folder / patch.file) as image:
-            return image.copy()
+        file = self._folder / patch.file
+        if (
+            not (stored := np.fromfile(file, np.uint8)).size
+            or (pixels := cv2.imdecode(stored, cv2.IMREAD_UNCHANGED)) is None
+        ):
+            raise UserError(f"{file} is damaged. Delete {self._folder.parent}, and repeat the command.")
+        return Image.fromarray(_swapped(pixels))
 
 
 open_bank = lru_cache(maxsize=4)(Bank)  # Two splits, for each of the two renderers that a mix may hold.

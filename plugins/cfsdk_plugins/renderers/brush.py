@@ -9,8 +9,9 @@ import numpy as np
 from PIL import Image, ImageFilter, ImageOps
 
 from cfsdk import Box, Credit, Drawing, Entity, Scene, Skip
-from cfsdk_plugins.domain.layout import box_of, has_room, moved
+from cfsdk_plugins.domain.layout import box_of, moved_box, obstacles
 from cfsdk_plugins.renderers.bank import Bank
+from cfsdk_plugins.renderers.piece import Piece
 from cfsdk_plugins.renderers.pixels import recoloured
 
 _LEAST, _GOOD = 16, 28  # Visibility, in CIELAB units.
@@ -29,42 +30,39 @@ class Brush:
         pasted = [entity for scene in scenes for entity in scene.entities if entity.look]
         # A cut-out that any member recolours is repainted in all of them.
         self._painted = {e.look for e in pasted if e.attributes != bank.cutouts[e.look].entity.attributes}
-        self._pieces: dict[tuple[str, str | None, tuple[int, int]], Image.Image] = {}
-        self._visibilities: dict[tuple[int, Box], float] = {}
+        self._pieces: dict[tuple[str, str | None, tuple[int, int]], Piece] = {}
 
     def draw(self, scene: Scene, loose: Collection[str]) -> Drawing:
         """Draw a scene, moving the `loose` entities if that makes them visible. Raises `Skip` if anything is hidden."""
         image, credits = self._background.copy(), list(self._credits)
         for entity in [entity for entity in scene.entities if entity.look]:
             piece = self._piece(entity)
-            width, height = piece.width / image.width, piece.height / image.height
+            width, height = piece.image.width / image.width, piece.image.height / image.height
             planned = entity.but(box=Box.around(*box_of(entity).centre, width, height))
             spot = self._spot(scene, planned, piece, _OTHER_SPOTS if entity.id in loose else 0)
-            image.paste(piece, box_of(spot).pixels(image.size)[:2], piece)
+            image.paste(piece.image, box_of(spot).pixels(image.size)[:2], piece.image)
             scene = scene.but(entities=tuple(spot if e.id == spot.id else e for e in scene.entities))
             credits.append(self._bank.cutouts[entity.look].credit)
         return Drawing(image, scene, tuple(dict.fromkeys(credits)))
 
-    def _spot(self, scene: Scene, planned: Entity, piece: Image.Image, others: int) -> Entity:
+    def _spot(self, scene: Scene, planned: Entity, piece: Piece, others: int) -> Entity:
         """Of the planned spot and so many others, return the first where a piece stands out well, or else the best."""
+        first, taken = box_of(planned), obstacles(scene, planned)
         places = [(self._rng.random(), self._rng.random()) for _ in range(others)]
-        spots = chain([planned], (moved(planned, *place) for place in places))
+        boxes = chain([first], (moved_box(first, *place) for place in places))
         judged = []
-        for spot in islice((spot for spot in spots if has_room(scene, [spot], margin=0)), _SPOTS_JUDGED):
-            key = id(piece), box_of(spot)
-            if key not in self._visibilities:
-                self._visibilities[key] = self._visibility(piece, box_of(spot))
-            if self._visibilities[key] >= _GOOD:
-                return spot
-            judged.append((self._visibilities[key], spot))
+        for box in islice((box for box in boxes if not any(map(box.overlap, taken))), _SPOTS_JUDGED):
+            if (visibility := piece.visibility(box)) >= _GOOD:
+                return planned.but(box=box)
+            judged.append((visibility, box))
         if not judged:
             raise Skip(f"overlap: the {planned.name} would cover something that a caption may name")
-        visibility, spot = max(judged, key=lambda found: found[0])
+        visibility, box = max(judged, key=lambda found: found[0])
         if visibility < _LEAST:
             raise Skip(f"camouflaged: the {planned.name} would not stand out from the background")
-        return spot
+        return planned.but(box=box)
 
-    def _piece(self, entity: Entity) -> Image.Image:
+    def _piece(self, entity: Entity) -> Piece:
         """Return an entity's cut-out in its colour, as large as fits its box unstretched, with a soft edge."""
         left, top, right, bottom = box_of(entity).pixels(self._background.size)
         inside = min(left, top) >= 0 and right <= self._background.width and bottom <= self._background.height
@@ -72,7 +70,7 @@ class Brush:
             raise Skip(f"no room: the {entity.name}'s box is too small, or leaves the frame")
         key = entity.look, entity.attributes.get("colour"), (right - left, bottom - top)
         if key not in self._pieces:  # Most members show most pieces unchanged.
-            self._pieces[key] = self._cut(entity, key[2])
+            self._pieces[key] = Piece(self._cut(entity, key[2]), self._background)
         return self._pieces[key]
 
     def _cut(self, entity: Entity, size: tuple[int, int]) -> Image.Image:
@@ -88,15 +86,3 @@ class Brush:
         alpha = Image.fromarray(cv2.erode(np.asarray(alpha), np.ones((3, 3), np.uint8)))
         piece.putalpha(ImageOps.crop(alpha.filter(ImageFilter.GaussianBlur(self._feather)), 4))
         return piece
-
-    def _visibility(self, piece: Image.Image, box: Box) -> float:
-        """Return how far most of a piece differs in colour from what it would cover, less the clutter there."""
-        under = self._background.crop(box.pixels(self._background.size))
-        small = piece.resize((24, 24), Image.Resampling.BOX)
-        ours, theirs = (
-            cv2.cvtColor(np.asarray(image.convert("RGB"), np.float32) / 255, cv2.COLOR_RGB2Lab)
-            for image in (small, under.resize(small.size, Image.Resampling.BOX))
-        )
-        differences = np.linalg.norm(ours - theirs, axis=2)[np.asarray(small.getchannel("A")) > 127]
-        clutter = np.abs(np.diff(theirs[..., 0], axis=0)).mean() + np.abs(np.diff(theirs[..., 0], axis=1)).mean()
-        return float(np.quantile(differences, 1 / 3) - 0.6 * clutter) if differences.size else 0.0

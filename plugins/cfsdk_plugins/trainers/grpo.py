@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from cfsdk import Adaptation, CounterfactualSet, Loss, Member, Plugin, Reward, Trainer, UserError
+from cfsdk_plugins.models.seeding import seeded
 from cfsdk_plugins.questions.replies import prompt_for, right_reply
 from cfsdk_plugins.trainers.options import GrpoOptions
 from cfsdk_plugins.trainers.schedule import batch_of, rate
@@ -55,8 +56,7 @@ class Grpo(Trainer):
         from cfsdk_plugins.trainers.trl_steps import TrlSteps
 
         options, seed, early = self.options, self.context.seed, self.options.warmup_steps
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             weights = model.add_adapter(self.adaptation())
         optimizer = torch.optim.AdamW(weights.values(), weight_decay=0)
 

@@ -9,7 +9,7 @@ from typing import Any, cast
 import torch
 
 from cfsdk import Adaptation, CounterfactualSet, Loss, Model, Trainer, UserError
-from cfsdk_plugins.trainers import checkpoints as store
+from cfsdk_plugins.models.seeding import seeded
 from cfsdk_plugins.trainers import material
 from cfsdk_plugins.trainers.muon import Muon
 from cfsdk_plugins.trainers.objective import Objective
@@ -17,6 +17,7 @@ from cfsdk_plugins.trainers.options import LoraOptions
 from cfsdk_plugins.trainers.schedule import batch_of, rate, require_finite
 from cfsdk_plugins.trainers.sides import unsuited_model
 from cfsdk_plugins.trainers.spread import Spread
+from cfsdk_plugins.trainers.stepping import Figures, reset_accelerate, resumable
 
 _SIDE_RATE = 3e-3
 
@@ -72,14 +73,13 @@ class Lora(Trainer):
 
     def train(
         self, model: Model, sets: Sequence[CounterfactualSet], loss: Loss, checkpoints: Path
-    ) -> Iterator[dict[str, float]]:
-        options, file = self.options, checkpoints / "latest.safetensors"
+    ) -> Iterator[Figures]:
+        options = self.options
         sets, replayed = self._material(sets)
         steps = options.steps or options.epochs * math.ceil(len(sets) / options.batch_size)
         spread = Spread(model, options.chunk_size)
         objective = Objective(model, spread, loss, sets, replayed, options, self.context, checkpoints)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(self.context.seed)
+        with seeded(self.context.seed):
             adapter = model.add_adapter(self.adaptation())
         if not model.has_bias:
             objective.calibrate_bias(self._batch(sets, 0))
@@ -91,47 +91,34 @@ class Lora(Trainer):
         accelerator = self._accelerator()
         kind = Muon if options.optimizer == "muon" else torch.optim.AdamW
         optimizer = accelerator.prepare(kind(groups, weight_decay=options.weight_decay))
-        history: list[dict[str, float]] = []
-        if file.exists():
-            notes = store.restore(file, weights, optimizer)
-            history = notes["history"]
-            if accelerator.scaler:
-                accelerator.scaler.load_state_dict(notes["scaler"])
-            self.context.progress.note(f"train: resuming after step {len(history)}")
-            yield from history
-        spread.wait()  # Until all have read the checkpoint, none may replace it.
         early = objective.side_steps
-        with self.context.progress.track("train", early + steps, len(history)) as advance:
-            for step in range(len(history) - early, steps):  # The side code's steps are the negative ones.
-                for group in optimizer.param_groups:
-                    group["lr"] = self._rate(step, steps) if step >= 0 else self._rate(step + early, early, _SIDE_RATE)
-                rng = Random(f"{self.context.seed}/sides/{step}")
-                with accelerator.autocast():
-                    if step < 0:
-                        terms = objective.side_step(rng)
-                    else:
-                        terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step), rng)
-                require_finite("the loss", terms["loss"], len(history) + 1)
-                optimizer.zero_grad()
-                accelerator.backward(terms["loss"])
-                spread.add_gradients(adapter.values())
-                norm = accelerator.clip_grad_norm_(list(weights.values()), options.max_grad_norm or math.inf)
-                if not accelerator.scaler:  # A scaler expects overflows, and skips those steps.
-                    require_finite("the gradient", norm, len(history) + 1)
-                optimizer.step()
-                history.append({name: term.item() for name, term in terms.items()})
-                if len(history) % options.checkpoint_every == 0 and not spread.rank:
-                    scaler = accelerator.scaler and accelerator.scaler.state_dict()
-                    store.save(file, weights, optimizer, {"history": history, "scaler": scaler})
-                advance(1)
-                yield history[-1]
+
+        def take(done: int) -> Figures:
+            step = done - early  # The side code's steps are the negative ones.
+            for group in optimizer.param_groups:
+                group["lr"] = self._rate(step, steps) if step >= 0 else self._rate(done, early, _SIDE_RATE)
+            rng = Random(f"{self.context.seed}/sides/{step}")
+            with accelerator.autocast():
+                if step < 0:
+                    terms = objective.side_step(rng)
+                else:
+                    terms = objective(self._batch(sets, step), replayed and self._batch(replayed, step), rng)
+            require_finite("the loss", terms["loss"], done + 1)
+            optimizer.zero_grad()
+            accelerator.backward(terms["loss"])
+            spread.add_gradients(adapter.values())
+            norm = accelerator.clip_grad_norm_(list(weights.values()), options.max_grad_norm or math.inf)
+            if not accelerator.scaler:  # A scaler expects overflows, and skips those steps.
+                require_finite("the gradient", norm, done + 1)
+            optimizer.step()
+            return {name: term.item() for name, term in terms.items()}
+
+        yield from resumable(self, weights, optimizer, early + steps, take, checkpoints, accelerator.scaler, spread)
 
     def _accelerator(self) -> Any:
         from accelerate import Accelerator
-        from accelerate.state import AcceleratorState
 
-        # Accelerate keeps its first settings for the life of the process, and one process may train several times.
-        AcceleratorState._reset_state(reset_partial_state=True)
+        reset_accelerate()
         precision = "no" if self.options.precision == "fp32" else self.options.precision
         return Accelerator(mixed_precision=precision, cpu=self.context.device == "cpu", device_placement=False)
 

@@ -9,6 +9,7 @@ import torch
 
 from cfsdk import Batch, Block, CounterfactualSet, Loss, Model, Sample, Trainer
 from cfsdk_plugins.domain.statements import stated
+from cfsdk_plugins.models.seeding import seeded
 from cfsdk_plugins.trainers import material
 from cfsdk_plugins.trainers.options import PromptOptions
 from cfsdk_plugins.trainers.schedule import batch_of, rate
@@ -41,8 +42,7 @@ class Prompt(Trainer):
         lone = material.photos((sample for sample in self._labelled() if sample.id not in drawn), 1)
         places = [(some, index) for some in (sets, lone) for index in range(len(some))]
         everything = material.Mapped(lambda place: _with_statements(place[0][place[1]]), places)
-        with torch.random.fork_rng(devices=[]):
-            torch.manual_seed(seed)
+        with seeded(seed):
             weights = model.add_prompts(options.words, options.conditioned)
         optimizer = torch.optim.Adam(weights.values())
 

@@ -1,4 +1,4 @@
-"""The loop of a trainer that works in one process."""
+"""The loop that the trainers share."""
 
 from collections.abc import Callable, Iterator
 from pathlib import Path
@@ -10,6 +10,7 @@ from torch.optim import Optimizer
 from cfsdk import Trainer
 from cfsdk_plugins.trainers import checkpoints as store
 from cfsdk_plugins.trainers.schedule import require_finite
+from cfsdk_plugins.trainers.spread import Spread
 
 Figures = dict[str, float]
 
@@ -21,18 +22,28 @@ def resumable(
     steps: int,
     take: Callable[[int], Figures],
     folder: Path,
+    scaler: torch.amp.GradScaler | None = None,
+    spread: Spread | None = None,
 ) -> Iterator[Figures]:
-    """Yield the figures of the steps that a checkpoint holds, and then call `take` for each of the others."""
+    """Yield the figures of the steps that a checkpoint holds, and then call `take` for each of the others.
+
+    A `scaler` is stored with the rest. With `spread`, every process reads the checkpoint and only the first writes it.
+    """
     file, history, progress = folder / "latest.safetensors", list[Figures](), trainer.context.progress
     if file.exists():
-        history = store.restore(file, weights, optimizer)["history"]
+        notes = store.restore(file, weights, optimizer)
+        history = notes["history"]
+        if scaler:
+            scaler.load_state_dict(notes["scaler"])
         progress.note(f"train: resuming after step {len(history)}")
         yield from history
+    if spread:
+        spread.wait()  # Until all have read the checkpoint, none may replace it.
     with progress.track("train", steps, len(history)) as advance:
         for step in range(len(history), steps):
             history.append(take(step))
-            if len(history) % trainer.options.checkpoint_every == 0:
-                store.save(file, weights, optimizer, {"history": history})
+            if len(history) % trainer.options.checkpoint_every == 0 and not (spread and spread.rank):
+                store.save(file, weights, optimizer, {"history": history, "scaler": scaler and scaler.state_dict()})
             advance(1)
             yield history[-1]
 
@@ -46,3 +57,10 @@ def descend(loss: Tensor, optimizer: Optimizer, rate: float, step: int) -> None:
     loss.backward()
     require_finite("the gradient", torch.nn.utils.clip_grad_norm_(group["params"], 1.0), step + 1)
     optimizer.step()
+
+
+def reset_accelerate() -> None:
+    """Accelerate keeps its first settings for the life of the process, and one process may train several times."""
+    from accelerate.state import AcceleratorState
+
+    AcceleratorState._reset_state(reset_partial_state=True)

@@ -6,7 +6,6 @@ from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from accelerate.state import AcceleratorState
 from datasets import Dataset, Image
 from transformers import PrinterCallback
 from trl import GRPOConfig, GRPOTrainer
@@ -16,6 +15,7 @@ from cfsdk_plugins.models.loading import quietly
 from cfsdk_plugins.questions.replies import prompt_for, read_reply
 from cfsdk_plugins.trainers.options import GrpoOptions
 from cfsdk_plugins.trainers.schedule import require_finite
+from cfsdk_plugins.trainers.stepping import reset_accelerate
 
 
 class _Private(GRPOTrainer):  # type: ignore[misc]
@@ -24,7 +24,10 @@ class _Private(GRPOTrainer):  # type: ignore[misc]
 
 
 class TrlSteps:
-    """Each step draws replies afresh and uses them once, so GRPO's clipping never bites. There is no KL term."""
+    """Each step draws replies afresh and uses them once, so GRPO's clipping never bites. There is no KL term.
+
+    A step builds its own trainer from its own seed, so that resuming is exact. That is about 1% of its time.
+    """
 
     def __init__(
         self,
@@ -43,15 +46,17 @@ class TrlSteps:
             "max_completion_length": reply_tokens,
             "reward_weights": [weight for _, weight in rewards.values()],
             "use_cpu": network.device.type == "cpu",
-            **{
-                "loss_type": "grpo",
-                "beta": 0.0,
-                "bf16": False,
-                "gradient_checkpointing": False,
-                "dataloader_pin_memory": False,
-            },
-            **{"max_steps": 1, "logging_steps": 1, "shuffle_dataset": False},
-            **{"save_strategy": "no", "report_to": "none", "disable_tqdm": True},
+            "loss_type": "grpo",
+            "beta": 0.0,
+            "bf16": False,
+            "activation_checkpointing": False,
+            "dataloader_pin_memory": False,
+            "max_steps": 1,
+            "logging_steps": 1,
+            "shuffle_dataset": False,
+            "save_strategy": "no",
+            "report_to": "none",
+            "disable_tqdm": True,
         }
 
     def step(self, members: Sequence[Member], rate: float, seed: int, number: int) -> dict[str, float]:
@@ -63,7 +68,7 @@ class TrlSteps:
         }
         self._optimizer.param_groups[0].update(lr=rate, initial_lr=rate)
         self._optimizer.zero_grad()
-        AcceleratorState._reset_state(reset_partial_state=True)
+        reset_accelerate()
         base = self._network.get_base_model()
         patched = vars(base).get("forward")
         with TemporaryDirectory() as folder, quietly(), torch.random.fork_rng(devices=[]):

@@ -64,9 +64,12 @@ class CounterfactualSet:
             raise Skip("no contrast: no edited member is left")
         captions = [pairs[0].before, *(member.pairs[0].after for member in members[1:])]
         for caption in (caption for pair in pairs for caption in (pair.before, pair.after)):
-            if caption not in captions:
+            if _position(captions, caption) == len(captions):
                 captions.append(caption)
-        labels = tuple(tuple(int(c.claim.evaluate(member.scene)) for c in captions) for member in members)
+        keys = [caption.claim.model_dump_json() for caption in captions]  # Rewordings share their claim.
+        claims = {key: caption.claim for key, caption in zip(keys, captions, strict=True)}
+        truths = ({key: int(claim.evaluate(member.scene)) for key, claim in claims.items()} for member in members)
+        labels = tuple(tuple(row[key] for key in keys) for row in truths)
         if not any(Truth.FALSE in row for row in labels):
             raise Skip("no contrast: no caption tells the members apart")
         return cls(set_id, source_id, split, tuple(members), tuple(captions), labels)
@@ -83,7 +86,10 @@ class CounterfactualSet:
 
     def pair_indices(self, member: int) -> list[tuple[int, int]]:
         """Return the positions in `captions` of each (before, after) pair that was written for a member."""
-        return [(self.captions.index(p.before), self.captions.index(p.after)) for p in self.members[member].pairs]
+        return [(self._index(pair.before), self._index(pair.after)) for pair in self.members[member].pairs]
+
+    def _index(self, caption: Caption) -> int:
+        return self.captions.index(caption, _position(self.captions, caption))
 
     @property
     def unchecked(self) -> list[int]:
@@ -95,3 +101,10 @@ class CounterfactualSet:
     def sources(self) -> tuple[Credit, ...]:
         """Every photo that was used, once."""
         return tuple({credit.id: credit for member in self.members for credit in member.sources}.values())
+
+
+def _position(captions: Sequence[Caption], wanted: Caption) -> int:
+    """Find a caption, or else return the length. Comparing the texts first is many times faster."""
+    return next(
+        (i for i, caption in enumerate(captions) if caption.text == wanted.text and caption == wanted), len(captions)
+    )

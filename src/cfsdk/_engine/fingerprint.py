@@ -5,8 +5,8 @@ import hashlib
 import inspect
 import json
 import sys
-from collections.abc import Iterable, Iterator, Mapping
-from functools import partial
+from collections.abc import Iterable, Mapping
+from functools import lru_cache, partial
 from importlib.util import resolve_name
 from pathlib import Path
 from types import CodeType, ModuleType
@@ -43,14 +43,16 @@ def module_digest(name: str) -> str | None:
     return digest(sources) if sources else None
 
 
-def _imports(source: bytes, parent: str) -> Iterator[str]:
+@lru_cache(maxsize=1024)
+def _imports(source: bytes, parent: str) -> list[str]:
+    names: list[str] = []
     for node in ast.walk(ast.parse(source)):
         if isinstance(node, ast.Import):
-            yield from (alias.name for alias in node.names)
+            names += (alias.name for alias in node.names)
         elif isinstance(node, ast.ImportFrom):
             module = resolve_name("." * node.level + (node.module or ""), parent)
-            yield module
-            yield from (f"{module}.{alias.name}" for alias in node.names)
+            names += [module, *(f"{module}.{alias.name}" for alias in node.names)]
+    return names
 
 
 def class_digest(cls: type) -> str:
