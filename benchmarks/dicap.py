@@ -25,7 +25,11 @@ def rms(a: torch.Tensor, b: torch.Tensor) -> torch.Tensor:
 
 def main(given: argparse.Namespace, folder: Path) -> None:
     pipeline = cfsdk.Pipeline(preset="dicap", data=given.data, seed=given.seed, out=folder / "unused")
-    renderer, judge, samples = pipeline._generation._crew.renderer, pipeline._model, list(pipeline._reading.samples())
+    renderer, judge, samples = (
+        pipeline._parts.generation._crew.renderer,
+        pipeline._parts.model,
+        list(pipeline._parts.reading.samples()),
+    )
     renderer.prepare(((sample, sample.scene) for sample in samples), folder)
     (names, head), denoiser = renderer._head(folder), renderer._denoiser
     pool = torch.cat([renderer._pixels(sample) for sample in samples])

@@ -4,7 +4,6 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable
 from functools import lru_cache
 from pathlib import Path
-from typing import Any
 
 import cv2
 import numpy as np
@@ -12,7 +11,7 @@ from numpy.typing import NDArray
 from PIL import Image
 from pydantic import BaseModel
 
-from cfsdk import Credit, Entity, Sample, Scene, UserError
+from cfsdk import Credit, Entity, Sample, Scene
 from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.renderers.cutouts import CutoutRules, empty_square, flaw, passengers
 from cfsdk_plugins.renderers.pixels import footprint, photo_pixels
@@ -86,13 +85,8 @@ def fill(photos: Iterable[tuple[Sample, Scene]], folder: Path, rules: CutoutRule
 
 
 def _store(pixels: NDArray[np.uint8], file: Path) -> None:
-    """OpenCV's PNG is as small as Pillow's quickest, and is both written and read sooner."""
-    file.write_bytes(cv2.imencode(".png", _swapped(pixels))[1].tobytes())
-
-
-def _swapped(pixels: NDArray[Any]) -> NDArray[Any]:
-    """Exchange red and blue, which OpenCV has the other way round."""
-    return cv2.cvtColor(pixels, cv2.COLOR_RGBA2BGRA if pixels.shape[2] == 4 else cv2.COLOR_RGB2BGR)
+    """A patch is read many times. Compressing would save two fifths of the space, and treble the time of that."""
+    Image.fromarray(pixels).save(file, compress_level=0)
 
 
 class Bank:
@@ -109,13 +103,8 @@ class Bank:
             self.by_name[cutout.entity.name].append(cutout)
 
     def open(self, patch: Patch) -> Image.Image:
-        file = self._folder / patch.file
-        if (
-            not (stored := np.fromfile(file, np.uint8)).size
-            or (pixels := cv2.imdecode(stored, cv2.IMREAD_UNCHANGED)) is None
-        ):
-            raise UserError(f"{file} is damaged. Delete {self._folder.parent}, and repeat the command.")
-        return Image.fromarray(_swapped(pixels))
+        with Image.open(self._folder / patch.file) as image:
+            return image.copy()
 
 
 open_bank = lru_cache(maxsize=4)(Bank)  # Two splits, for each of the two renderers that a mix may hold.

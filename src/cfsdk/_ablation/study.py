@@ -13,11 +13,11 @@ from cfsdk._ablation.folder import AblationFolder, Cell, StoredRow
 from cfsdk._ablation.grid import Row, Rows, cross
 from cfsdk._ablation.scores import check_evaluators, slug
 from cfsdk._engine.fingerprint import attributes_digest
-from cfsdk._engine.generation import Generation
 from cfsdk._engine.hooks import hookimpl
 from cfsdk._errors import UserError, blaming
 from cfsdk._files import user_path
 from cfsdk._progress import Progress
+from cfsdk._work.parts import Parts
 
 
 class Runnable(Protocol):
@@ -25,7 +25,7 @@ class Runnable(Protocol):
 
     config: dict[str, Any]
     out: Path
-    _generation: Generation
+    _parts: Parts
 
     def plan(self) -> dict[str, str]: ...
 
@@ -134,7 +134,7 @@ class Study:
         with blaming(f'row "{row.label}"'):
             pipeline = self._build(settings, self.folder.run(name))
             stages = pipeline.plan()
-        for stage in pipeline._generation.stages():
+        for stage in pipeline._parts.generation.stages():
             if stages[stage.name] == "to do":
                 stages[stage.name] = "shared" if stage.key in made else "to do"
                 made.add(stage.key)

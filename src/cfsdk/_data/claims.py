@@ -30,7 +30,8 @@ class Thing(Value):
 
     def candidates(self, scene: Scene) -> list[tuple[Entity, Truth]]:
         """Return the entities that this phrase does or may describe."""
-        found = [(entity, truth) for entity in scene.entities if (truth := self.matches(entity)) != Truth.FALSE]
+        akin = [entity for entity in scene.entities if entity.name == self.name or self.name in entity.resembles]
+        found = [(entity, truth) for entity in akin if (truth := self.matches(entity)) != Truth.FALSE]
         ambiguous = self.definite and sum(entity.clear and entity.name == self.name for entity, _ in found) > 1
         return [(entity, Truth.UNKNOWN if ambiguous else truth) for entity, truth in found]
 

@@ -52,6 +52,8 @@ class Box(Value):
 
     def overlap(self, other: "Box") -> float:
         """Return the area that two boxes share."""
+        if self.x1 <= other.x0 or other.x1 <= self.x0 or self.y1 <= other.y0 or other.y1 <= self.y0:
+            return 0.0
         width = min(self.x1, other.x1) - max(self.x0, other.x0)
         height = min(self.y1, other.y1) - max(self.y0, other.y0)
         return max(width, 0) * max(height, 0)

@@ -30,16 +30,17 @@ def module_digest(name: str) -> str | None:
         return digest(hashlib.sha256(file.read_bytes()).hexdigest()) if file.is_file() else None
     roots = [Path(root) for root in top.__path__]
     sources: dict[str, str] = {}
-    waiting = [name]
+    waiting, seen = {name}, set[str]()
     while waiting:
-        module = waiting.pop()
+        seen.add(module := waiting.pop())
         stems = [root.joinpath(*module.split(".")[1:]) for root in roots]
         files = [f for stem in stems for f in (stem / "__init__.py", stem.with_suffix(".py")) if f.is_file()]
-        if module in sources or module.partition(".")[0] != package or not files:
+        if not files:
             continue
         source = files[0].read_bytes()
         sources[module] = hashlib.sha256(source).hexdigest()
-        waiting += _imports(source, module if files[0].name == "__init__.py" else module.rpartition(".")[0])
+        imported = _imports(source, module if files[0].name == "__init__.py" else module.rpartition(".")[0])
+        waiting |= {other for other in imported if other.partition(".")[0] == package} - seen
     return digest(sources) if sources else None
 
 

@@ -9,6 +9,8 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
+from pydantic import BaseModel
+
 from cfsdk._data.sample import Dropped, Sample
 from cfsdk._engine import crew
 from cfsdk._engine.config import Config
@@ -19,7 +21,6 @@ from cfsdk._engine.drops import low_yield, require_usable
 from cfsdk._engine.fingerprint import digest, module_digest
 from cfsdk._engine.reading import Reading
 from cfsdk._engine.stages import PARSE, RENDER, VARY, Stage, Survey, survey
-from cfsdk._engine.steps import Plan
 from cfsdk._engine.store import Shard, records_table
 from cfsdk._engine.workshop import Workshop
 from cfsdk._files import atomic_path
@@ -240,8 +241,14 @@ class Generation:
         return shard
 
 
+class _Planned(BaseModel):
+    """A plan's id, which is its source's and a number. Reading whole plans would keep the workers waiting."""
+
+    set_id: str
+
+
 def _sources_in(planned: Iterable[Shard]) -> int:
-    return sum(len({plan.source.source_id for plan in shard.records(Plan)}) for shard in planned)
+    return sum(len({plan.set_id.rpartition("-")[0] for plan in shard.records(_Planned)}) for shard in planned)
 
 
 def _least_side(renderer: Plugin) -> int:
