@@ -1,8 +1,9 @@
 """Measure DiCap's inversion, and its counterfactuals against the guidance scale.
 
-Usage: python benchmarks/dicap.py CLASS_FOLDERS PICTURE [--scales 1,4,16] [--seed 0] [--each 4] [--depth D] [--steps N]
+Usage: python benchmarks/dicap.py CLASS_FOLDERS PICTURE [--scales 8,32,96] [--seed 0] [--each 8] [--depth D] [--steps N]
 
 It takes EACH of the `dicap` preset's training images of each seen class. All is judged after encoding as the core does.
+With `--drawn` it takes as many images that the diffusion model draws itself, so that the picture may be shared.
 """
 
 import argparse
@@ -36,6 +37,10 @@ def main(given: argparse.Namespace, folder: Path) -> None:
     classes = torch.tensor([list(names).index(sample.captions[0]) for sample in samples])
     count = given.each * len(names)
     pixels, own, rows = pool[:count], classes[:count], torch.arange(count)
+    if given.drawn:
+        start = torch.randn(denoiser._encode(pixels).shape, generator=torch.manual_seed(given.seed))
+        pixels = denoiser.denoise(start, denoiser.times(0.8, 20))
+        own = head(pixels).argmax(1)
     targets = head(pixels).scatter(1, own[:, None], -torch.inf).argmax(1)
     nearest = rms(pixels[:, None], pool).masked_fill(classes != targets[:, None], torch.inf).min(1).values
     times = denoiser.times(given.depth or renderer.options.depth, given.steps or renderer.options.steps)
@@ -70,8 +75,9 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     for name in ("data", "picture"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--scales", default="1,4,16")
-    for name, kind, default in (("seed", int, 0), ("each", int, 4), ("depth", float, None), ("steps", int, None)):
+    parser.add_argument("--scales", default="8,32,96")
+    parser.add_argument("--drawn", action="store_true")
+    for name, kind, default in (("seed", int, 0), ("each", int, 8), ("depth", float, None), ("steps", int, None)):
         parser.add_argument(f"--{name}", type=kind, default=default)
     with tempfile.TemporaryDirectory() as work, torch.no_grad():
         main(parser.parse_args(), Path(work))

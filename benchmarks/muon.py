@@ -1,4 +1,7 @@
-"""Muon, which fits a small transformer in fewer steps than Adam. torch's own needs bf16, which is slow on most CPUs."""
+"""Muon, which fits a small transformer in fewer steps than Adam. torch's own needs bf16, which is slow on most CPUs.
+
+The LoRA trainer's is exact, which only thin matrices can afford. This one approximates, on many matrices at once.
+"""
 
 import torch
 from torch import nn
