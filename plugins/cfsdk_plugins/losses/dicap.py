@@ -1,10 +1,10 @@
 """DiCap's loss."""
 
-import torch
 from torch.nn.functional import softplus
 
 from cfsdk import Batch, Loss, LossValue, UserError
 from cfsdk_plugins.losses.options import DiCapOptions
+from cfsdk_plugins.losses.pooling import mean_of
 from cfsdk_plugins.losses.softmax import choice_losses
 
 
@@ -23,9 +23,8 @@ class DiCap(Loss):
         sets = zip(batch.images, batch.captions, strict=True)
         requests = [(images, [captions[0], *captions[len(images) :]]) for images, captions in sets]
         blocks = [(s, batch.labels(*request)) for s, request in zip(batch.scores(requests), requests, strict=True)]
-        losses = {
-            "class": torch.cat([choice_losses(scores[:1], labels[:1]) for scores, labels in blocks]),
-            "counterfactual": torch.cat([softplus(s[:, 0] - s[0, 0])[labels[:, 0] == -1] for s, labels in blocks]),
+        terms = {
+            "class": mean_of(choice_losses(scores[:1], labels[:1]) for scores, labels in blocks),
+            "counterfactual": mean_of(softplus(s[:, 0] - s[0, 0])[labels[:, 0] == -1] for s, labels in blocks),
         }
-        terms = {name: values.sum() / max(len(values), 1) for name, values in losses.items()}
         return LossValue(terms["class"] + self.options.counterfactual * terms["counterfactual"], terms)

@@ -4,6 +4,7 @@ from torch import Tensor
 from torch.nn.functional import softplus
 
 from cfsdk import Batch, Loss, LossValue
+from cfsdk_plugins.losses.pooling import whole_batch
 
 
 def sigmoid_sum(logits: Tensor, labels: Tensor) -> Tensor:
@@ -21,6 +22,5 @@ class Sigmoid(Loss):
     """Every labelled pair of the batch is a yes-or-no question. The sum is divided by the number of images."""
 
     def compute(self, batch: Batch) -> LossValue:
-        images, captions = range(batch.images[-1].stop), range(batch.captions[-1].stop)
-        (scores,) = batch.scores([(images, captions)])
-        return LossValue(sigmoid_sum(scores + batch.bias, batch.labels(images, captions)) / len(images))
+        scores, labels = whole_batch(batch)
+        return LossValue(sigmoid_sum(scores + batch.bias, labels) / len(scores))

@@ -8,6 +8,7 @@ from torch.nn.functional import softplus
 
 from cfsdk import Batch, Loss, LossValue
 from cfsdk_plugins.losses.options import MultiChoiceOptions
+from cfsdk_plugins.losses.pooling import mean_of, whole_batch
 
 
 def choice_losses(scores: Tensor, labels: Tensor) -> Tensor:
@@ -28,8 +29,7 @@ def choice_losses(scores: Tensor, labels: Tensor) -> Tensor:
 def _mean_of_directions(blocks: Sequence[tuple[Tensor, Tensor]], directions: Sequence[str]) -> LossValue:
     terms = {}
     for direction in directions:
-        losses = torch.cat([choice_losses(*((s, k) if direction == "text" else (s.T, k.T))) for s, k in blocks])
-        terms[direction] = losses.sum() / max(len(losses), 1)
+        terms[direction] = mean_of(choice_losses(*((s, k) if direction == "text" else (s.T, k.T))) for s, k in blocks)
     return LossValue(torch.stack(list(terms.values())).mean(), terms)
 
 
@@ -37,9 +37,7 @@ class Contrastive(Loss):
     """CLIP's symmetric softmax over the whole batch, extended to several true captions for one image."""
 
     def compute(self, batch: Batch) -> LossValue:
-        images, captions = range(batch.images[-1].stop), range(batch.captions[-1].stop)
-        (scores,) = batch.scores([(images, captions)])
-        return _mean_of_directions([(scores, batch.labels(images, captions))], ("text", "image"))
+        return _mean_of_directions([whole_batch(batch)], ("text", "image"))
 
 
 class MultiChoice(Loss):

@@ -10,6 +10,7 @@ from torch.nn.functional import softplus
 
 from cfsdk import Batch, Claim, Loss, LossValue, Related, Scene, Statement
 from cfsdk_plugins.losses.options import TwinsOptions
+from cfsdk_plugins.losses.pooling import mean_of
 from cfsdk_plugins.losses.softmax import choice_losses
 
 _Twins = tuple[int, int]
@@ -41,7 +42,7 @@ class Twins(Loss):
             columns = torch.tensor(pairs, dtype=torch.long).reshape(-1, 2) - captions.start
             text.append(choice_losses(scores[:, columns].reshape(-1, 2), labels[:, columns].reshape(-1, 2)))
             image.append(choice_losses(scores.T, labels.T))
-        terms = {"text": _mean(text), "image": self.options.image * _mean(image)}
+        terms = {"text": mean_of(text), "image": self.options.image * mean_of(image)}
         if self.options.others:
             # Most photos lack most things, so each answer weighs the same however many photos give it.
             sides = [
@@ -87,8 +88,3 @@ def _names(claim: Claim) -> frozenset[str]:
 
 def _shares(signs: list[int], like: Tensor) -> Tensor:
     return like.new_tensor([1 / signs.count(sign) / len(set(signs)) for sign in signs])
-
-
-def _mean(parts: Sequence[Tensor]) -> Tensor:
-    losses = torch.cat(list(parts))
-    return losses.sum() / max(len(losses), 1)
