@@ -20,6 +20,11 @@ FAMILIES = {
 _READ = (".json", ".txt", ".model", ".safetensors", ".bin")
 
 
+def _snapshot_of(file: str, name: str) -> Path:
+    """Return the folder, named after its commit, in which the hub's cache holds the file of this name."""
+    return Path(file).parents[len(PurePosixPath(name).parts) - 1]
+
+
 class _Repository:
     """A folder, or a hub repository that is pinned to one revision from the first look at it."""
 
@@ -34,8 +39,8 @@ class _Repository:
             return Path(self.name)
         require_hub_id(self.name)
         with asking_the_hub(self.name):
-            file = Path(hub.hf_hub_download(self.name, self._anchor, revision=self._revision))
-        return file.parents[len(PurePosixPath(self._anchor).parts) - 1]
+            file = hub.hf_hub_download(self.name, self._anchor, revision=self._revision)
+        return _snapshot_of(file, self._anchor)
 
     def read(self, file: str) -> dict[str, Any]:
         if not self.is_local and not (self.root / file).is_file():
@@ -173,7 +178,7 @@ class AdapterCheckpoint:
             return self._encoder.root.name
         cached = hub.try_to_load_from_cache(options.checkpoint, options.weights, revision=options.revision)
         if isinstance(cached, str):
-            return Path(cached).parents[len(PurePosixPath(options.weights).parts) - 1].name
+            return _snapshot_of(cached, options.weights).name
         with asking_the_hub(options.checkpoint):
             url = hub.hf_hub_url(options.checkpoint, options.weights, revision=options.revision)
             return str(hub.get_hf_file_metadata(url).commit_hash)

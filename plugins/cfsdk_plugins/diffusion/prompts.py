@@ -6,9 +6,7 @@ from itertools import pairwise
 
 from cfsdk import Entity, Related, Scene, Thing, Truth
 from cfsdk_plugins.domain import nouns
-from cfsdk_plugins.variators.wording import noun
-
-_PLACES = {"left of": "to the left of", "right of": "to the right of", "above": "above", "below": "below"}
+from cfsdk_plugins.variators.wording import CONVERSE, noun, preposition
 
 
 def _noun(entity: Entity, plural: bool = False) -> str:
@@ -23,7 +21,7 @@ def appearance(entity: Entity) -> str:
 def local_text(entity: Entity, scene: Scene) -> str:
     """Say what a box holds. An action is named without its object, which would otherwise be drawn in this box too."""
     actions = [
-        r.predicate for r in scene.relations if r.holds and r.subject == entity.id and r.predicate not in _PLACES
+        r.predicate for r in scene.relations if r.holds and r.subject == entity.id and r.predicate not in CONVERSE
     ]
     return ", ".join([appearance(entity), *actions, scene.setting])
 
@@ -45,12 +43,12 @@ def _relations(scene: Scene) -> Iterator[str]:
         return f"the {_noun(a.but(attributes={}))} {predicate} the {_noun(b.but(attributes={}))}"
 
     for stated in scene.relations:
-        if stated.holds and stated.predicate not in _PLACES:
+        if stated.holds and stated.predicate not in CONVERSE:
             yield clause(scene.entity(stated.subject), stated.predicate, scene.entity(stated.object))
     kinds = Counter(entity.name for entity in scene.entities)
     for a, b in pairwise(entity for entity in scene.entities if kinds[entity.name] == 1):
-        for predicate, words in _PLACES.items():
+        for predicate in CONVERSE:
             term = Related(subject=Thing(name=a.name), predicate=predicate, object=Thing(name=b.name))
             if term.evaluate(scene) == Truth.TRUE:
-                yield clause(a, words, b)
+                yield clause(a, preposition(predicate), b)
                 break

@@ -1,1 +1,1 @@
-"""Knowledge that several families of plugins share: nouns, colours, shapes and directions."""
+"""Knowledge that several families of plugins share: nouns, colours, shapes, directions and orders."""

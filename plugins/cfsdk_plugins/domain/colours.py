@@ -12,6 +12,10 @@ from cfsdk_plugins.domain.nouns import words
 
 NAMES = words("red, orange, yellow, green, blue, purple, pink, brown, black, white, grey")
 
+SPELLINGS = {name: name for name in NAMES} | {"gray": "grey"}
+"""The name that each colour word stands for."""
+SHADOWY = ("grey", "black", "brown")
+"""As often shadow as paint, so pixels alone do not give a thing one of these."""
 PAINTS = {
     "red": (205, 30, 35),
     "yellow": (238, 205, 25),

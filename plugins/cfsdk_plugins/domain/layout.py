@@ -15,6 +15,12 @@ def box_of(entity: Entity) -> Box:
     return entity.box
 
 
+def coincide(a: Box, b: Box, least: float) -> bool:
+    """Say whether two boxes' intersection over union is greater than `least`."""
+    shared = a.overlap(b)
+    return shared > least * (a.area + b.area - shared)
+
+
 def moved(entity: Entity, x: float, y: float, scale: float = 1.0) -> Entity:
     """Return the entity centred at (x, y), or as near to there as the frame allows."""
     return entity.but(box=moved_box(box_of(entity), x, y, scale))

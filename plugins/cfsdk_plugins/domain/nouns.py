@@ -135,6 +135,11 @@ _SPOKEN = {
 }
 
 
+def words_for(name: str) -> tuple[str, ...]:
+    """Return every word by which a caption may mean a category."""
+    return name, *ALIASES.get(name, ()), *SYNONYMS.get(name, ())
+
+
 def lookalikes(name: str) -> set[str]:
     """Return the categories that a viewer might take this one for."""
     return {other for group in _LOOKALIKES if name in group for other in group} - {name}

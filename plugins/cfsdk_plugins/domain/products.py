@@ -43,10 +43,10 @@ ALIKE = [
     )
 ]
 """Groups of words that may be said of one thing."""
-ALIKE += [{name, *nouns.ALIASES.get(name, ()), *nouns.SYNONYMS.get(name, ())} for name in nouns.COCO_NAMES]
+ALIKE += [set(nouns.words_for(name)) for name in nouns.COCO_NAMES]
 
 
-PEOPLE = {"person", "model", *nouns.ALIASES["person"], *nouns.SYNONYMS["person"]}
+PEOPLE = {"model", *nouns.words_for("person")}
 
 KINDS = {word for group in ALIKE for word in group} | {
     *TWO_PIECES,

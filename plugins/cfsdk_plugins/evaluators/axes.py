@@ -18,7 +18,7 @@ from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples
 from cfsdk_plugins.evaluators.drawn import drawn_scenes
 from cfsdk_plugins.evaluators.probes import Probe, answer, balanced, probe_items
 from cfsdk_plugins.filters.withhold import Combinations
-from cfsdk_plugins.parsers.mentions import find_mentions
+from cfsdk_plugins.parsers.mentions import mentioned
 from cfsdk_plugins.parsers.rules import Rules
 
 _FAMILIES = 40
@@ -119,6 +119,6 @@ def _vouched_for(scene: Scene, captions: Sequence[str]) -> Scene:
     """Mark as unclear the things that no caption names, if there are captions."""
     if not captions:
         return scene
-    names = frozenset({*nouns.COCO_NAMES, *(entity.name for entity in scene.entities)})
-    named = {name for caption in captions for mention in find_mentions(caption, names) for name in mention.names}
+    present = [entity.name for entity in scene.entities]
+    named = {name for caption in captions for name in mentioned(caption, present)}
     return scene.but(entities=tuple(e.but(clear=e.clear and e.name in named) for e in scene.entities))

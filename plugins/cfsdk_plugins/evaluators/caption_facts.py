@@ -11,10 +11,9 @@ from cfsdk_plugins.domain.tagging import tagged
 from cfsdk_plugins.evaluators import phrasing
 from cfsdk_plugins.evaluators.probes import Probe
 
-_COLOURS = {name: name for name in colours.NAMES} | {"gray": "grey"}
 _NUMBERS = {word: n for n in range(2, 7) for word in (str(n), words("two, three, four, five, six")[n - 2])}
 # A colour before these is a kind, a skin or a whole picture's tone, and says nothing of one thing's paint.
-_NOT_PAINTED = {"person", "people", "men", "women", *nouns.ALIASES["person"], *nouns.SYNONYMS["person"]}
+_NOT_PAINTED = {"people", "men", "women", *nouns.words_for("person")}
 _NOT_PAINTED |= {*words("photo, picture, image, juice, wine, beans, jeans, light, lights, bear, house, sox, slices")}
 # "A blue hair" is not English. "A man in red surfing" names no red thing, unlike "a red building".
 _UNCOUNTED = words("hair, fur, grass, water, snow, sand, dirt, rice, sauce, paint, furniture, luggage, gear, attire")
@@ -35,7 +34,7 @@ def _head(tokens: Sequence[tuple[str, str]]) -> tuple[str, bool] | None:
 
 def _can_be_painted(noun: str) -> bool:
     is_verb = noun.endswith("ing") and noun not in _THINGS_IN_ING
-    return not (is_verb or noun in _NOT_PAINTED or noun in _UNCOUNTED or noun in _COLOURS)
+    return not (is_verb or noun in _NOT_PAINTED or noun in _UNCOUNTED or noun in colours.SPELLINGS)
 
 
 def stated(captions: Sequence[str]) -> tuple[Named, Named]:
@@ -46,8 +45,8 @@ def stated(captions: Sequence[str]) -> tuple[Named, Named]:
         for at, (word, _) in enumerate(tokens):
             if (head := _head(tokens[at + 1 :])) is None:
                 continue
-            if word in _COLOURS and _can_be_painted(head[0]):
-                painted[head].add(_COLOURS[word])
+            if word in colours.SPELLINGS and _can_be_painted(head[0]):
+                painted[head].add(colours.SPELLINGS[word])
                 if at and tokens[at - 1][0] in ("and", ",", "&", "/") and not tokens[at - 2][1].startswith("NN"):
                     painted[head].add("several")
             elif word in _NUMBERS and head[1]:

@@ -23,7 +23,7 @@ class ClassOptions(NamingOptions):
     """`mean-per-class` weighs every class equally."""
 
     def prompts(self, label: str) -> list[str]:
-        return [template.replace("{}", self.spoken(label)) for template in self.templates]
+        return [self.worded(template, label) for template in self.templates]
 
     def cells(self, label: str) -> tuple[str, ...]:
         return (label,) if self.metric == "mean-per-class" else ()

@@ -3,7 +3,6 @@
 from collections.abc import Iterator, Sequence
 from functools import cached_property
 from pathlib import Path
-from random import Random
 from typing import Annotated, Literal
 
 import numpy as np
@@ -12,9 +11,7 @@ from pydantic import Field
 from cfsdk import Outcome, Photo, Scorer, UserError
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
 from cfsdk_plugins.evaluators.classes import ClassOptions, class_item, class_vectors, classified
-from cfsdk_plugins.sources.class_folders import halves
-
-_Classes = dict[str, list[Path]]
+from cfsdk_plugins.sources.class_folders import Images, drawn_shots, halves
 
 
 class LinearProbe(Benchmark):
@@ -33,7 +30,7 @@ class LinearProbe(Benchmark):
         return f"the mean of the shots, each a mean of seeds ({self.options.metric})"
 
     @cached_property
-    def _parts(self) -> tuple[_Classes, _Classes]:
+    def _parts(self) -> tuple[Images, Images]:
         """The images to fit on, and those to score."""
         fit, scored = halves(self.options.data)
         least = max(2 if shots == "all" else shots for shots in self.options.shots)
@@ -80,5 +77,4 @@ class LinearProbe(Benchmark):
             yield from classified(asked, labels, fit_and_score(known, unknown, start, seed))
 
     def _draw(self, shots: int | None, seed: int) -> list[list[Path]]:
-        classes = self._parts[0].items()
-        return [Random(f"{seed}/{label}").sample(files, len(files))[:shots] for label, files in classes]
+        return [drawn_shots(self._parts[0], label, shots, seed) for label in self._parts[0]]

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from random import Random
 
 from cfsdk import Context, Photo, Sample
+from cfsdk_plugins.domain.ordering import shuffled
 from cfsdk_plugins.domain.tagging import tagged
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
 from cfsdk_plugins.evaluators.captioned import CaptionedOptions, read_samples, with_captions
@@ -26,14 +27,14 @@ def options_for(caption: str, rng: Random) -> tuple[str, tuple[str, ...]]:
     trigrams = [list(range(len(words))[start : start + 3]) for start in range(0, len(words), 3)]
 
     def within(groups: Sequence[Sequence[int]]) -> list[str]:
-        moved = {old: new for group in groups for old, new in zip(group, rng.sample(group, len(group)), strict=True)}
+        moved = {old: new for group in groups for old, new in zip(group, shuffled(group, rng), strict=True)}
         return [words[moved.get(index, index)] for index in range(len(words))]
 
     shuffles: list[Callable[[], list[str]]] = [
         lambda: within([nouns, adjectives]),
         lambda: within([rest]),
         lambda: within(trigrams),
-        lambda: [words[index] for trigram in rng.sample(trigrams, len(trigrams)) for index in trigram],
+        lambda: [words[index] for trigram in shuffled(trigrams, rng) for index in trigram],
     ]
     texts = [cleaned(words)]
     for shuffle in shuffles:

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from typing import TypeVar
 
 from cfsdk_plugins.domain import nouns
-from cfsdk_plugins.variators.wording import CONVERSE
+from cfsdk_plugins.variators.wording import CONVERSE, on_side, preposition
 
 T = TypeVar("T")
 
@@ -44,7 +44,7 @@ def related(subject: str, predicate: str, target: str) -> tuple[str, ...]:
     """Word a spatial relation from both sides."""
 
     def worded(template: str, a: str, bare: str, b: str) -> str:
-        to = f"to the {bare}" if bare.endswith(" of") else bare
+        to = preposition(bare)
         return template.format(a=nouns.singular(a), b=nouns.singular(b), an_a=_a(a), an_b=_a(b), to=to, bare=bare)
 
     sides = (subject, predicate, target), (target, CONVERSE[predicate], subject)
@@ -53,7 +53,7 @@ def related(subject: str, predicate: str, target: str) -> tuple[str, ...]:
 
 
 def located(name: str, side: str) -> tuple[str, ...]:
-    plain = f"{_a(name)} {'on' if side in ('left', 'right') else 'at'} the {side}"
+    plain = f"{_a(name)} {on_side(side)}"
     return plain, _one_of(_LOCATED, name).format(noun=nouns.singular(name), a=_a(name), side=side)
 
 

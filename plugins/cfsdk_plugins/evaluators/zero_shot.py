@@ -2,14 +2,13 @@
 
 from collections.abc import Iterator, Sequence
 from functools import cached_property
-from pathlib import Path
 
 import numpy as np
 
 from cfsdk import Outcome, Scorer
 from cfsdk_plugins.evaluators.benchmark import Benchmark, Item
 from cfsdk_plugins.evaluators.classes import ClassOptions, class_item, class_vectors, classified
-from cfsdk_plugins.sources.class_folders import part, read_classes
+from cfsdk_plugins.sources.class_folders import Images, part, read_classes
 
 
 class ZeroShot(Benchmark):
@@ -23,7 +22,7 @@ class ZeroShot(Benchmark):
         return "the mean of the classes" if self.options.metric == "mean-per-class" else super().average
 
     @cached_property
-    def _classes(self) -> dict[str, list[Path]]:
+    def _classes(self) -> Images:
         return read_classes(part(self.options.data, "test", "val") or self.options.data)
 
     def check(self) -> None:

@@ -6,7 +6,7 @@ from typing import Literal, get_args
 
 from cfsdk import Absent, Claim, Count, Exists, HasAttribute, Located, Related, Scene, Statement, Thing, Truth
 from cfsdk_plugins.domain import nouns
-from cfsdk_plugins.variators.wording import CONVERSE, a, noun
+from cfsdk_plugins.variators.wording import CONVERSE, a, noun, on_side, preposition
 
 Kind = Literal["presence", "count", "position", "attribute", "action", "statement", "roles"]
 """The easiest to check come first. "roles" is who does it to whom: the cat chases the dog, and not the reverse."""
@@ -62,10 +62,9 @@ class Fact:
             case Count(thing=thing, n=n):
                 return f"exactly {nouns.number_word(n)} {noun(thing, plural=n != 1)}"
             case Located(thing=thing, side=side):
-                return f"{a(thing)} {'on' if side in ('left', 'right') else 'at'} the {side}"
+                return f"{a(thing)} {on_side(side)}"
             case Related(subject=subject, predicate=predicate, object=target):
-                lead = "to the " if predicate in ("left of", "right of") else ""
-                return f"{a(subject)} {lead}{predicate} {a(target)}"
+                return f"{a(subject)} {preposition(predicate)} {a(target)}"
         return self.term.text
 
 

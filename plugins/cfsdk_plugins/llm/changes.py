@@ -14,6 +14,7 @@ from typing import Any
 from cfsdk import Absent, Canvas, Edit, Entity, HasAttribute, Pair, Relation, Scene, Thing, Truth, Variant
 from cfsdk_plugins.domain import colours
 from cfsdk_plugins.domain.layout import box_of
+from cfsdk_plugins.domain.ordering import shuffled
 from cfsdk_plugins.llm import layouts, names
 from cfsdk_plugins.llm.attributes import STATES, key_of, spelled
 from cfsdk_plugins.llm.dialogue import Invalid, Question
@@ -21,8 +22,8 @@ from cfsdk_plugins.llm.forms import NONE, AttributeChange, Placed, PositionChang
 from cfsdk_plugins.variators import wording
 from cfsdk_plugins.variators.attribute import replacement, revalued
 from cfsdk_plugins.variators.interactions import is_one_way, needs_a_layout, normalised, with_exclusions
-from cfsdk_plugins.variators.spatial import exchanged, spatial_relations
-from cfsdk_plugins.variators.wording import CONVERSE, shuffled, sole, thing_for
+from cfsdk_plugins.variators.spatial import exchanged, lasting, spatial_relations
+from cfsdk_plugins.variators.wording import CONVERSE, sole, thing_for
 
 _MOST_RESIZED = 2.5  # In area.
 
@@ -167,7 +168,7 @@ def _laid_out(scene: Scene, layout: Sequence[Placed], movable: list[str]) -> Sce
             raise Invalid(f'bad box: "{entity.id}" has changed its size; keep about its width and height')
         moved[entity.id] = entity.but(box=box)
     edited = scene.edited(put=tuple(moved.values()))
-    relations = tuple(r for r in scene.relations if r.predicate not in CONVERSE or r in edited.relations)
+    relations = lasting(scene, edited)
     boxed = {entity.id for entity in edited.entities if entity.box}
     # A fault of the old layout that this reply did not touch is not the model's to mend.
     touched = [r for r in relations if r not in edited.relations and {r.subject, r.object} <= boxed]

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from itertools import combinations
 
 from cfsdk import Box, Entity, Related, Relation, Scene, Thing, Truth
-from cfsdk_plugins.domain.layout import box_of
+from cfsdk_plugins.domain.layout import box_of, coincide
 from cfsdk_plugins.llm.dialogue import Invalid
 from cfsdk_plugins.llm.forms import Corners
 from cfsdk_plugins.variators.interactions import arrangement
@@ -31,8 +31,7 @@ def to_corners(box: Box) -> dict[str, int]:
 def check_apart(entities: Iterable[Entity]) -> None:
     """Refuse two boxes that are nearly the same, as one thing would hide the other."""
     for a, b in combinations(entities, 2):
-        shared = box_of(a).overlap(box_of(b))
-        if shared > _MOST_SHARED * (box_of(a).area + box_of(b).area - shared):
+        if coincide(box_of(a), box_of(b), _MOST_SHARED):
             raise Invalid(f'bad box: "{a.id}" and "{b.id}" have nearly the same box; give each its own place')
 
 

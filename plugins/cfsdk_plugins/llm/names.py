@@ -8,7 +8,7 @@ from cfsdk_plugins.domain import nouns
 from cfsdk_plugins.domain.nouns import words
 from cfsdk_plugins.llm.attributes import key_of
 from cfsdk_plugins.llm.dialogue import Invalid
-from cfsdk_plugins.parsers.mentions import find_mentions
+from cfsdk_plugins.parsers.mentions import find_mentions, mentioned
 
 _COCO = frozenset(nouns.COCO_NAMES)
 # "No dog" cannot be known of a picture with "an animal" in it.
@@ -79,4 +79,4 @@ def categories_in(text: str, names: Iterable[str] = ()) -> set[str]:
     spaced = f" {' '.join(tokens(text))} "
     # "A train station" brings a train into a picture as surely as "with a train" does, so a bare word counts too.
     bare = {name for name in (*_COCO, *names) if f" {name} " in spaced or f" {nouns.plural(name)} " in spaced}
-    return bare | {name for mention in find_mentions(text, _COCO) for name in mention.names}
+    return bare | mentioned(text)

@@ -80,8 +80,8 @@ def _require_whole(
 
 def _entity(id: str, title: Title, mask: NDArray[np.bool_], pixels: NDArray[Any]) -> Entity:
     left, top, width, height = np.array(cv2.boundingRect(mask.astype(np.uint8))) / (mask.shape[::-1] * 2)
-    # A colour that nobody stated must fill more of it. Grey, black and brown may be shadow.
-    wanted = title.colours or set(colours.NAMES) - {"grey", "black", "brown"}
+    # A colour that nobody stated must fill more of it.
+    wanted = title.colours or set(colours.NAMES) - set(colours.SHADOWY)
     least = 0.45 if len(title.colours) == 1 else 0.7
     seen = [name for name in colours.NAMES if name in wanted and colours.share(pixels, mask, name) >= least]
     return Entity(

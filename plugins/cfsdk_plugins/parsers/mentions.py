@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from functools import cache
 from itertools import pairwise
@@ -12,7 +12,6 @@ from cfsdk_plugins.domain.nouns import words
 
 NUMBERS = {word: n for n, word in enumerate(words("two, three, four, five, six, seven, eight, nine, ten"), 2)}
 NUMBERS |= {str(n): n for n in NUMBERS.values()} | {"a": 1, "an": 1, "one": 1}
-COLOURS = {name: name for name in colours.NAMES} | {"gray": "grey"}
 OTHER_COLOURS = words("silver, gold, tan, beige, teal, maroon, colorful, striped")
 _ADJECTIVES = words(
     """small, little, big, large, young, old, older, tall, cute, long, huge, tiny, wooden, plastic, metal, leather,
@@ -58,7 +57,7 @@ def _lexicon(names: frozenset[str]) -> dict[tuple[str, ...], tuple[str, bool, tu
     """Map each form of each noun to its singular, whether it is plural, and its categories."""
     meanings = defaultdict(list)
     for name in sorted(names):
-        for word in (name, *nouns.ALIASES.get(name, ()), *nouns.SYNONYMS.get(name, ())):
+        for word in nouns.words_for(name):
             meanings[word].append(name)
     plurals = {tuple(_tokens(nouns.plural(word))): (word, True, tuple(found)) for word, found in meanings.items()}
     return plurals | {tuple(_tokens(word)): (word, False, tuple(found)) for word, found in meanings.items()}
@@ -98,21 +97,27 @@ def find_mentions(caption: str, names: frozenset[str]) -> list[Mention]:
     return mentions
 
 
+def mentioned(caption: str, further: Iterable[str] = ()) -> set[str]:
+    """Return those of COCO's categories, and of these further ones, that a caption may mean."""
+    mentions = find_mentions(caption, frozenset({*nouns.COCO_NAMES, *further}))
+    return {name for mention in mentions for name in mention.names}
+
+
 def _orange_is_a_colour(tokens: list[str], at: int) -> bool:
     before, (after, later) = tokens[at - 1] if at else "", [*tokens[at + 1 : at + 3], ".", "."][:2]
-    listed = after in ("and", ",") and later in COLOURS
+    listed = after in ("and", ",") and later in colours.SPELLINGS
     return listed or before in ("is", "are", "in", "painted") or (after.isalpha() and after not in _AFTER_THE_FRUIT)
 
 
 def _modifiers(tokens: list[str], noun: int) -> tuple[int, tuple[str, ...]]:
     """Walk back over a noun's adjectives. Return where they start, and the colours among them."""
-    tints, at = (*COLOURS, *OTHER_COLOURS), noun
+    tints, at = (*colours.SPELLINGS, *OTHER_COLOURS), noun
     while at and (
         tokens[at - 1] in (*tints, *_ADJECTIVES)
         or (at > 1 and tokens[at - 1] in ("and", ",") and tokens[at - 2] in tints and tokens[at] in tints)
     ):
         at -= 1
-    return at, tuple(COLOURS.get(token, token) for token in tokens[at:noun] if token in tints)
+    return at, tuple(colours.SPELLINGS.get(token, token) for token in tokens[at:noun] if token in tints)
 
 
 def names_a_body_part(caption: str) -> bool:

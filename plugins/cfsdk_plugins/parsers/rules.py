@@ -109,10 +109,10 @@ def _colour(entity: Entity, own: list[Mention], pixels: NDArray[Any] | None) -> 
     mask = entity.mask.to_array((pixels.shape[1], pixels.shape[0]))
     if named:
         return next((colour for colour in named if colours.share(pixels, mask, colour) >= 0.25), None)
-    # Grey, black and brown are as often shadow as paint, and a monochrome photo shows no colour at all.
+    # A monochrome photo shows no colour at all.
     if entity.name not in colours.PAINTED_THINGS or np.ptp(pixels[::8, ::8], axis=2).mean() < 4:
         return None
-    plain = (colour for colour in colours.NAMES if colour not in ("grey", "black", "brown"))
+    plain = (colour for colour in colours.NAMES if colour not in colours.SHADOWY)
     return next((colour for colour in plain if colours.share(pixels, mask, colour) >= 0.6), None)
 
 

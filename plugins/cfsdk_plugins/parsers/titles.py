@@ -9,10 +9,11 @@ from itertools import chain, pairwise
 
 from cfsdk import Sample
 from cfsdk_plugins.domain import nouns
+from cfsdk_plugins.domain.colours import SPELLINGS
 from cfsdk_plugins.domain.nouns import words
 from cfsdk_plugins.domain.products import ALIKE, KINDS, ONE_PIECE, PEOPLE, TWO_PIECES
 from cfsdk_plugins.domain.tagging import is_common_word, tagged
-from cfsdk_plugins.parsers.mentions import COLOURS, NUMBERS, OTHER_COLOURS
+from cfsdk_plugins.parsers.mentions import NUMBERS, OTHER_COLOURS
 
 _MOST_NAMES = 200
 _N = "|".join(word for word in NUMBERS if word not in ("a", "an")) + r"|\d+"
@@ -32,7 +33,7 @@ _BREAK = re.compile(r"[,;:|()\[\].]|\s[-–—/]\s")  # noqa: RUF001
 # What follows these is something else, whose colours do not count. After "in" comes the product's own colour.
 _ELSEWHERE = re.compile(r"(?<![\w-])(?:on|against|with|for|by|from|at)(?![\w-])[^,;(|]*")
 _REST = re.compile(r"(?<![\w-])(?:in|is|are|isolated|made of)(?![\w-]).*")
-_TINTS = (*COLOURS, *OTHER_COLOURS, *words("navy, cream, ivory, khaki, olive, turquoise, burgundy, multicolour"))
+_TINTS = (*SPELLINGS, *OTHER_COLOURS, *words("navy, cream, ivory, khaki, olive, turquoise, burgundy, multicolour"))
 _MATERIALS = words(
     """ceramic, cotton, leather, plastic, metal, steel, wood, wooden, oak, bamboo, wool, silk, linen, denim, canvas,
     rubber, porcelain, stoneware, enamel, brass, copper"""
@@ -88,7 +89,7 @@ def read_title(text: str) -> Title | None:
 
 
 def _colours_in(text: str) -> frozenset[str]:
-    return frozenset(COLOURS.get(word, word) for word, _ in tagged(text) if word in _TINTS)
+    return frozenset(SPELLINGS.get(word, word) for word, _ in tagged(text) if word in _TINTS)
 
 
 def _subject(tokens: Iterable[tuple[str, str]]) -> _Tokens:

@@ -12,7 +12,7 @@ from cfsdk import Box, Credit, Drawing, Entity, Scene, Skip
 from cfsdk_plugins.domain.layout import box_of, moved_box, obstacles
 from cfsdk_plugins.renderers.bank import Bank
 from cfsdk_plugins.renderers.piece import Piece
-from cfsdk_plugins.renderers.pixels import recoloured
+from cfsdk_plugins.renderers.repainting import Repainter
 
 _LEAST, _GOOD = 16, 28  # Visibility, in CIELAB units.
 _OTHER_SPOTS, _SPOTS_JUDGED = 150, 30
@@ -27,9 +27,7 @@ class Brush:
         self._bank, self._background, self._credits, self._rng = bank, background, credits, rng
         # The edge differs from set to set, so that no one artefact is learnt, and never within a set.
         self._feather = rng.uniform(0.5, 1.3)
-        pasted = [entity for scene in scenes for entity in scene.entities if entity.look]
-        # A cut-out that any member recolours is repainted in all of them.
-        self._painted = {e.look for e in pasted if e.attributes != bank.cutouts[e.look].entity.attributes}
+        self._repainter = Repainter(bank, (entity for scene in scenes for entity in scene.entities if entity.look))
         self._pieces: dict[tuple[str, str | None, tuple[int, int]], Piece] = {}
 
     def draw(self, scene: Scene, loose: Collection[str]) -> Drawing:
@@ -74,12 +72,7 @@ class Brush:
         return self._pieces[key]
 
     def _cut(self, entity: Entity, size: tuple[int, int]) -> Image.Image:
-        cutout = self._bank.cutouts[entity.look]
-        stored = self._bank.open(cutout)
-        rgb, alpha = stored.convert("RGB"), stored.getchannel("A")
-        if entity.look in self._painted:
-            old, new = cutout.entity.attributes["colour"], entity.attributes["colour"]
-            rgb = Image.fromarray(recoloured(np.asarray(rgb), np.asarray(alpha) > 0, old, new))
+        rgb, alpha = self._repainter.open(entity)
         piece = ImageOps.contain(rgb, size, Image.Resampling.LANCZOS)
         # Shrinking the mask first keeps the old background from showing as a halo.
         alpha = ImageOps.expand(alpha.resize(piece.size, Image.Resampling.BILINEAR), 4)

@@ -10,7 +10,7 @@ from pydantic import Field
 from cfsdk import Entity, Options, Scene
 from cfsdk_plugins.domain.backdrop import PLAIN, backdrop
 from cfsdk_plugins.domain.nouns import words
-from cfsdk_plugins.renderers.pixels import footprint
+from cfsdk_plugins.renderers.pixels import footprint, footprints
 
 # Out of their room these are slabs, sticks or blobs, however well they are outlined.
 _NEED_CONTEXT = words(
@@ -52,10 +52,7 @@ def flaw(entity: Entity, scene: Scene, pixels: NDArray[Any], rules: CutoutRules)
     outline = max(cv2.findContours(mask, cv2.RETR_EXTERNAL, cv2.CHAIN_APPROX_SIMPLE)[0], key=cv2.contourArea)
     if cv2.connectedComponentsWithStats(mask)[2][1:, cv2.CC_STAT_AREA].max() < 0.97 * area:
         return "in pieces"
-    others = np.zeros(mask.shape, bool)
-    for other in scene.entities:
-        if other.id != entity.id and other.name not in _SURFACES:
-            others |= footprint(other, pixels.shape)
+    others = footprints(_neighbours(entity, scene), pixels.shape)
     rim = cv2.dilate(mask, np.ones((7, 7), np.uint8)) > mask
     if others[rim].mean() > rules.max_contact:
         return "occluded"
@@ -74,10 +71,14 @@ def flaw(entity: Entity, scene: Scene, pixels: NDArray[Any], rules: CutoutRules)
     return None
 
 
+def _neighbours(entity: Entity, scene: Scene) -> list[Entity]:
+    return [other for other in scene.entities if other.id != entity.id and other.name not in _SURFACES]
+
+
 def passengers(entity: Entity, scene: Scene, shape: tuple[int, ...]) -> set[str]:
     """Return the categories of other objects that lie partly inside an entity's mask, such as a man's tie."""
     mask = footprint(entity, shape)
-    others = (other for other in scene.entities if other.id != entity.id and other.name not in _SURFACES)
+    others = _neighbours(entity, scene)
     return {other.name for other in others if (inside := mask[footprint(other, shape)]).size and inside.mean() > 0.15}
 
 

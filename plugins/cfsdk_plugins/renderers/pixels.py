@@ -1,5 +1,6 @@
 """Working on a photo at the size at which it is stored."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -26,6 +27,14 @@ def footprint(entity: Entity, shape: tuple[int, ...]) -> NDArray[np.bool_]:
     if entity.box:
         left, top, right, bottom = entity.box.pixels((width, height))
         covered[top:bottom, left:right] = True
+    return covered
+
+
+def footprints(entities: Iterable[Entity], shape: tuple[int, ...]) -> NDArray[np.bool_]:
+    """Return the pixels that any of some entities covers."""
+    covered = np.zeros(shape[:2], bool)
+    for entity in entities:
+        covered |= footprint(entity, shape)
     return covered
 
 

@@ -15,8 +15,9 @@ import cfsdk
 from cfsdk import Canvas, Drawing, Entity, Renderer, Scene, Skip, Task
 from cfsdk_plugins.domain import colours
 from cfsdk_plugins.domain.directions import mirror_scene
+from cfsdk_plugins.domain.ordering import shuffled
 from cfsdk_plugins.renderers.photographed import photographed
-from cfsdk_plugins.renderers.pixels import footprint, photo_pixels, recoloured
+from cfsdk_plugins.renderers.pixels import footprint, footprints, photo_pixels, recoloured
 
 # A mirror makes these impossible, which would give the edited member away.
 _ONE_WAY_ROUND = ("clock", "stop sign")
@@ -52,7 +53,7 @@ class Retouch(Renderer):
             operations["recolour"] = tuple(
                 e.id for e in masked if colours.can_repaint(pixels, footprint(e, pixels.shape), e, scene)
             )
-        for entity in task.rng.sample(masked, len(masked)) if "erase" in edits else ():
+        for entity in shuffled(masked, task.rng) if "erase" in edits else ():
             if decoy := self._decoy(entity, scene, pixels, task.rng):
                 operations["remove"], recipe["decoy"] = (entity.id,), list(decoy)
                 break
@@ -70,10 +71,7 @@ class Retouch(Renderer):
         hole = _hole(entity, pixels)
         if not 0 < hole.mean() <= self.options.max_erased:
             return None
-        others = np.zeros_like(hole)
-        for other in scene.entities:
-            if other.id != entity.id:
-                others |= footprint(other, pixels.shape)
+        others = footprints((other for other in scene.entities if other.id != entity.id), pixels.shape)
         rim = (cv2.dilate(hole.astype(np.uint8), _GROW) > 0) & ~hole
         if others[hole].mean() > 0.08 or pixels[rim].std(axis=0).mean() > 32:
             return None

@@ -2,11 +2,13 @@
 
 from collections.abc import Collection
 from pathlib import Path
+from random import Random
 from typing import Annotated
 
 from pydantic import AfterValidator, ConfigDict, Field
 
 from cfsdk import Options, UserError
+from cfsdk_plugins.domain.ordering import shuffled
 from cfsdk_plugins.sources.names import IMAGE_SUFFIXES
 
 Images = dict[str, list[Path]]
@@ -30,6 +32,9 @@ class NamingOptions(Options):
 
     def spoken(self, label: str) -> str:
         return self.names.get(label, label.replace("_", " "))
+
+    def worded(self, template: str, label: str) -> str:
+        return template.replace("{}", self.spoken(label))
 
     def check_names(self, labels: Collection[str], folder: Path) -> None:
         """Refuse a key of `names` that looks mistyped: it fits no class, while some class has no name."""
@@ -70,3 +75,8 @@ def halves(folder: Path) -> tuple[Images, Images]:
     classes = read_classes(train or test or folder)
     fit, scored = ({label: files[half::2] for label, files in classes.items()} for half in (0, 1))
     return fit, scored
+
+
+def drawn_shots(images: Images, label: str, most: int | None, seed: int) -> list[Path]:
+    """Return some of a class's images, or all of them, in random order."""
+    return shuffled(images[label], Random(f"{seed}/{label}"))[:most]

@@ -2,15 +2,14 @@
 
 from collections import Counter
 from collections.abc import Collection, Iterator
-from itertools import chain, zip_longest
 from pathlib import Path
-from random import Random
 from typing import Literal
 
 from pydantic import PositiveInt
 
 from cfsdk import Entity, ExistingPath, Sample, Scene, Source, SourceOptions, UserError
-from cfsdk_plugins.sources.class_folders import NamingOptions, Template, halves, part, subfolders
+from cfsdk_plugins.domain.ordering import in_turn
+from cfsdk_plugins.sources.class_folders import NamingOptions, Template, drawn_shots, halves, part, subfolders
 from cfsdk_plugins.sources.names import IMAGE_SUFFIXES, file_name
 
 
@@ -21,7 +20,7 @@ class SeenOptions(NamingOptions):
     """A class's caption, with `{}` for its name."""
 
     def caption(self, label: str) -> str:
-        return self.template.replace("{}", self.spoken(label))
+        return self.worded(self.template, label)
 
     def chosen(self, labels: Collection[str], folder: Path) -> list[str]:
         """Return the seen classes, once the options are found to suit the folder."""
@@ -63,10 +62,10 @@ class Classes(Source):
         def shots(label: str) -> Iterator[Sample]:
             statements = {options.caption(other): other == label for other in seen}
             scene = Scene(entities=(Entity(id="class", name=options.spoken(label)),), statements=statements)
-            for file in Random(f"{self.context.seed}/{label}").sample(pool[label], len(pool[label]))[:most]:
+            for file in drawn_shots(pool, label, most, self.context.seed):
                 id = file_name(file.relative_to(options.path))
                 yield Sample(id=id, path=file, captions=(options.caption(label),), scene=scene)
 
         if few := [label for label in seen if most and len(pool[label]) < most]:
             self.context.progress.note(f'data: {len(few)} classes, such as "{few[0]}", have fewer than {most} shots')
-        return filter(None, chain.from_iterable(zip_longest(*map(shots, seen))))
+        return in_turn(map(shots, seen))

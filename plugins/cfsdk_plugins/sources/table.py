@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from cfsdk import Dropped, ExistingPath, Sample, Source, SourceOptions, UserError
-from cfsdk_plugins.sources.names import file_in, file_name, tidied
+from cfsdk_plugins.sources.names import file_in, file_name, record_id, tidied
 from cfsdk_plugins.sources.table_files import SUFFIXES, plain, read_rows
 
 _IMAGE = ("image", "filepath", "file_name", "filename", "file_path", "image_path", "image_file", "path", "file")
@@ -110,5 +110,4 @@ def _text(value: Any) -> str:
     """Spell a cell one way. pandas writes a column of whole numbers with a gap in it as 7.0 and NaN."""
     if value is None or (isinstance(value, float) and math.isnan(value)):
         return ""
-    whole = isinstance(value, float) and value.is_integer()
-    return unicodedata.normalize("NFC", str(int(value) if whole else value).strip())
+    return unicodedata.normalize("NFC", record_id(value))

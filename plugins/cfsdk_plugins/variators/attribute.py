@@ -1,7 +1,7 @@
 """Attribute: what one entity is like changes, and places stay."""
 
 from collections.abc import Iterator
-from itertools import chain, combinations, zip_longest
+from itertools import combinations
 from random import Random
 from typing import Literal
 
@@ -22,8 +22,9 @@ from cfsdk import (
     VariatorOptions,
 )
 from cfsdk_plugins.domain.colours import PAINTS
+from cfsdk_plugins.domain.ordering import in_turn, shuffled
 from cfsdk_plugins.variators.spatial import exchanged
-from cfsdk_plugins.variators.wording import a, companion, noun, showing_pairs, shuffled, sole, thing_for
+from cfsdk_plugins.variators.wording import a, companion, noun, showing_pairs, sole, thing_for
 
 _IS = ("the {noun} is {value}", "{a} that is {value}", "the {noun} in the picture is {value}")
 
@@ -42,7 +43,7 @@ class Attribute(Variator):
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         makers = {"colour": _recolourings, "binding": _colour_swaps, "type": _replacements}
         streams = [makers[change](canvas, rng) for change in shuffled(self.options.changes, rng)]
-        return filter(None, chain.from_iterable(zip_longest(*streams)))
+        return in_turn(streams)
 
 
 def _coloured(canvas: Canvas) -> list[Entity]:

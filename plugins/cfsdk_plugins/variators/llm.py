@@ -4,16 +4,15 @@ import json
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from functools import cached_property
-from itertools import chain, zip_longest
 from random import Random
 from typing import Any, Literal
 
 from pydantic import Field
 
 from cfsdk import Canvas, Plugin, Sample, Skip, UserError, Variant, Variator, VariatorOptions
+from cfsdk_plugins.domain.ordering import in_turn, shuffled
 from cfsdk_plugins.llm.changes import attribute_changes, position_changes, relation_changes
 from cfsdk_plugins.parsers.llm import LlmParser
-from cfsdk_plugins.variators.wording import shuffled
 
 Dimension = Literal["attribute", "position", "relation"]
 
@@ -76,7 +75,7 @@ class Llm(Variator):
             "relation": lambda: relation_changes(canvas, rng, self.options.max_objects),
         }
         streams = [makers[name]() for name in shuffled(dict.fromkeys(self.options.dimensions), rng)]
-        for change in list(filter(None, chain.from_iterable(zip_longest(*streams))))[: self.options.max_questions]:
+        for change in list(in_turn(streams))[: self.options.max_questions]:
             try:
                 variant = self._parser.dialogue.ask(change.question, change.read)
                 if variant is None:

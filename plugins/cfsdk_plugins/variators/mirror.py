@@ -1,16 +1,16 @@
 """Mirror: one image that turns round every fact of left and right."""
 
 from collections.abc import Iterator
-from itertools import chain, zip_longest
 from random import Random
 
 from pydantic import Field
 
 from cfsdk import Canvas, Edit, Located, Thing, Truth, Variant, Variator, VariatorOptions
 from cfsdk_plugins.domain.directions import mirror_scene
+from cfsdk_plugins.domain.ordering import in_turn, shuffled
 from cfsdk_plugins.variators.sideways import sideways_pair
 from cfsdk_plugins.variators.spatial import spatial_relations
-from cfsdk_plugins.variators.wording import shuffled, sole, thing_for
+from cfsdk_plugins.variators.wording import sole, thing_for
 
 
 class Mirror(Variator):
@@ -39,6 +39,6 @@ class Mirror(Variator):
             for side in ("left", "right")
             if Located(thing=Thing(name=entity.name), side=side).evaluate(scene) == Truth.TRUE
         ]
-        if pairs := tuple(filter(None, chain.from_iterable(zip_longest(related, located[: self.options.sides])))):
+        if pairs := tuple(in_turn([related, located[: self.options.sides]])):
             edit = Edit(kind="position", operation="mirror", detail="mirrored")
             yield Variant(edit=edit, scene=mirror_scene(scene), pairs=pairs)

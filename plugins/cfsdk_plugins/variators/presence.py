@@ -1,12 +1,12 @@
 """Edits of what is there at all: adding, removing, and saying that something is missing."""
 
 from collections.abc import Iterator
-from itertools import chain, zip_longest
 from random import Random
 
 from cfsdk import Absent, Canvas, Caption, Claim, Edit, Entity, Exists, Pair, Scene, Thing, Truth, Variant, Variator
 from cfsdk_plugins.domain import layout
-from cfsdk_plugins.variators.wording import a, companion, noun, showing_pairs, shuffled, thing_for
+from cfsdk_plugins.domain.ordering import in_turn, shuffled
+from cfsdk_plugins.variators.wording import a, companion, noun, showing_pairs, thing_for
 
 # Each is (it is missing, it is there). The other thing comes first in some and last in others, so that word order
 # does not say which one is denied.
@@ -97,7 +97,7 @@ class Negation(Variator):
 
     def vary(self, canvas: Canvas, rng: Random) -> Iterator[Variant]:
         streams = shuffled([_additions(canvas, rng), _removals(canvas, rng)], rng)
-        for entity, scene in filter(None, chain.from_iterable(zip_longest(*streams))):
+        for entity, scene in in_turn(streams):
             adds = _lacks(canvas.scene, entity.name)
             thing, shared, pairs = Thing(name=entity.name), _shared(canvas.scene, scene), []
             accompanied = companion(shared, [entity.name], rng)

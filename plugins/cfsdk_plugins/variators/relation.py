@@ -6,9 +6,10 @@ from random import Random
 import cfsdk
 from cfsdk import Canvas, Edit, Pair, Variant, Variator, VariatorOptions
 from cfsdk_plugins.domain import layout
+from cfsdk_plugins.domain.ordering import shuffled
 from cfsdk_plugins.variators.interactions import is_one_way, needs_a_layout
 from cfsdk_plugins.variators.spatial import movable, rearranged, spatial_relations
-from cfsdk_plugins.variators.wording import CONVERSE, related, related_pairs, related_templates, shuffled, thing_for
+from cfsdk_plugins.variators.wording import CONVERSE, related, related_pairs, related_templates, thing_for
 
 
 class Relation(Variator):

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from itertools import permutations
 
-from cfsdk import Canvas, Entity, Related, Scene, Thing, Truth
+from cfsdk import Canvas, Entity, Related, Relation, Scene, Thing, Truth
 from cfsdk_plugins.domain import layout
 from cfsdk_plugins.variators.interactions import arrangement
 from cfsdk_plugins.variators.wording import CONVERSE, sole
@@ -28,11 +28,15 @@ def movable(canvas: Canvas) -> list[Entity]:
     return [entity for entity in canvas.targets("move") if entity.id not in fixed]
 
 
+def lasting(scene: Scene, edited: Scene) -> tuple[Relation, ...]:
+    """Return the relations that outlast a move: every action, and the spatial ones between things that stayed."""
+    return tuple(r for r in scene.relations if r.predicate not in CONVERSE or r in edited.relations)
+
+
 def rearranged(scene: Scene, entities: tuple[Entity, ...]) -> Scene:
     """Return the scene with entities in new places. A generator is still asked for their actions."""
     edited = scene.edited(put=entities)
-    kept = (r for r in scene.relations if r.predicate not in CONVERSE or r in edited.relations)
-    return edited.but(relations=tuple(kept)) if scene.requested else edited
+    return edited.but(relations=lasting(scene, edited)) if scene.requested else edited
 
 
 def exchanged(scene: Scene, old: Entity, new: Entity) -> Scene | None:

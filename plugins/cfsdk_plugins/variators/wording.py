@@ -2,13 +2,11 @@
 
 from collections.abc import Iterable, Sequence
 from random import Random
-from typing import TypeVar
 
 from cfsdk import Caption, Claim, Entity, Exists, Located, Pair, Related, Scene, Thing
 from cfsdk_plugins.domain import nouns
+from cfsdk_plugins.domain.ordering import shuffled
 from cfsdk_plugins.variators.interactions import is_one_way
-
-T = TypeVar("T")
 
 _PREPOSITIONS = {
     "left of": ("to the left of", "left of", "on the left of"),
@@ -25,11 +23,6 @@ _LOCATED = (
     "there is {a} in the {side} half of the picture",
 )
 _SHOWING = ("{}", "a picture of {}", "an image showing {}", "a scene with {}", "you can see {}")
-
-
-def shuffled(items: Iterable[T], rng: Random) -> list[T]:
-    items = list(items)
-    return rng.sample(items, len(items))
 
 
 def by_prominence(entities: Iterable[Entity], rng: Random) -> list[Entity]:
@@ -65,6 +58,15 @@ def a(thing: Thing) -> str:
     return nouns.with_article(noun(thing))
 
 
+def preposition(predicate: str, style: int = 0) -> str:
+    """Spell a spatial predicate out, as "to the left of". Any other stays as it is."""
+    return _PREPOSITIONS[predicate][style] if predicate in _PREPOSITIONS else predicate
+
+
+def on_side(side: str) -> str:
+    return f"{'on' if side in ('left', 'right') else 'at'} the {side}"
+
+
 def showing(things: Sequence[Thing], template: str) -> Caption:
     """Say that these things are there."""
     claim = Claim.of(*(Exists(thing=thing) for thing in things))
@@ -87,9 +89,12 @@ def showing_pairs(before: Sequence[Thing], after: Sequence[Thing], rng: Random) 
 def related(subject: Thing, predicate: str, target: Thing, template: str, style: int = 0) -> Caption:
     """Word a relation."""
     subject, target = (thing.but(definite="{the_a}" in template) for thing in (subject, target))
-    preposition = _PREPOSITIONS[predicate][style] if predicate in _PREPOSITIONS else predicate
     text = template.format(
-        a=a(subject), b=a(target), the_a=f"the {noun(subject)}", the_b=f"the {noun(target)}", p=preposition
+        a=a(subject),
+        b=a(target),
+        the_a=f"the {noun(subject)}",
+        the_b=f"the {noun(target)}",
+        p=preposition(predicate, style),
     )
     term = Related(subject=subject, predicate=predicate, object=target, one_way=is_one_way(predicate))
     return Caption(text=text, claim=Claim.of(term))
