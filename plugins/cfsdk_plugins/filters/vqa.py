@@ -2,25 +2,25 @@
 
 from collections.abc import Sequence
 from functools import cached_property
-from typing import Literal, Self
+from typing import Literal
 
-from pydantic import Field, model_validator
+from pydantic import Field
 
 from cfsdk import Count, Exists, Related, Statement, Truth
 from cfsdk_plugins.domain import colours, nouns
 from cfsdk_plugins.filters.checking import Checking, CheckingOptions, Finding
 from cfsdk_plugins.filters.facts import Fact, Kind
-from cfsdk_plugins.models.options import CheckpointName, CheckpointOptions
+from cfsdk_plugins.models.options import CheckpointName, CheckpointOptions, DoubtOptions
 from cfsdk_plugins.models.vlm import Vlm
 from cfsdk_plugins.variators.wording import noun
 
-_COLOUR_WORDS = (*colours.NAMES, "gray")
+_COLOUR_WORDS = tuple(colours.SPELLINGS)
 
 
 class Vqa(Checking):
     """Asks a question for each fact that is not the detector's."""
 
-    class Options(CheckingOptions, CheckpointOptions):
+    class Options(DoubtOptions, CheckingOptions, CheckpointOptions):
         checkpoint: CheckpointName = "HuggingFaceTB/SmolVLM-256M-Instruct"
         """A SmolVLM or Idefics3 checkpoint: a Hugging Face hub id, or a folder."""
         threshold: float = Field(0.4, ge=0, le=1)
@@ -34,12 +34,6 @@ class Vqa(Checking):
         """The classes whose presence, number and position are left to the filter `detector`. Give `[]` without it."""
         uncheckable: Literal["drop", "keep"] = "drop"
         """What becomes of a label that rests on a fact that is neither the detector's nor among `kinds`."""
-
-        @model_validator(mode="after")
-        def _in_order(self) -> Self:
-            if self.doubt > self.threshold:
-                raise ValueError(f"`doubt` ({self.doubt}) is above `threshold` ({self.threshold}); lower it")
-            return self
 
     options: Options
 

@@ -18,33 +18,12 @@ from cfsdk_plugins.models import activations
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.kernels import OneDnnLinear
 from cfsdk_plugins.models.loading import quietly
-from cfsdk_plugins.models.network import Network
+from cfsdk_plugins.models.weights import Weights
 
 ADAPTER_VERSION = 1
 _NOTES = "cfsdk.json"
 
 Side = Literal["vision", "text"]
-Layers = int | Literal["all"] | None
-
-
-def top(layers: Layers, depth: int) -> range:
-    """Return the numbers of the layers that adapt."""
-    return range(0 if layers == "all" else depth - (layers or 0), depth)
-
-
-class Weights:
-    """A loaded model.
-
-    Attributes:
-        model: The frozen module that takes the adapter.
-        bias: The offset of a sigmoid loss.
-        adapted: The PEFT wrapper, once an adapter is attached.
-    """
-
-    def __init__(self, model: Any, device: str) -> None:
-        self.model = model.requires_grad_(False).eval().to(device)
-        self.bias = torch.zeros(1, device=device)
-        self.adapted: Any = None
 
 
 class Adaptable(Model):
@@ -63,7 +42,7 @@ class Adaptable(Model):
 
     @property
     @abstractmethod
-    def _network(self) -> Weights | Network:
+    def _network(self) -> Weights:
         """The weights. Make it a cached property: `unload` forgets it."""
 
     @abstractmethod
@@ -74,9 +53,10 @@ class Adaptable(Model):
     def _targets(self, adaptation: Adaptation) -> list[str] | str:
         """Name the modules that take LoRA, as PEFT does: by the ends of their names, or by a pattern for the whole."""
 
-    @abstractmethod
     def _write(self, folder: Path) -> None:
-        """Save the network, which has no adapter left, as a plain checkpoint."""
+        """Save the network, which has no adapter left, as a plain checkpoint in `_format`."""
+        self._network.model.save_pretrained(folder)
+        self._network.processor.save_pretrained(folder)
 
     @classmethod
     def recognises(cls, checkpoint: str) -> bool:

@@ -3,18 +3,18 @@
 import io
 from collections.abc import Hashable, Sequence
 from functools import cached_property, lru_cache
-from pathlib import Path
 
 import torch
 from torch import Tensor
 from torch.nn.functional import normalize, pad
 
 from cfsdk import Adaptation, Block, Scores, UserError, open_image
-from cfsdk_plugins.models.adaptable import Adaptable, Side, Weights, top
+from cfsdk_plugins.models.adaptable import Adaptable, Side
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.loading import load_model, load_processor, require_vocabulary
 from cfsdk_plugins.models.options import Blip2Options
 from cfsdk_plugins.models.pairs import PAD, Pair, padded, score_pairs
+from cfsdk_plugins.models.weights import Weights, top
 
 _CLASS = "Blip2ForImageTextRetrieval"
 _ATTENTION = ("attention.query", "attention.key", "attention.value", "output.dense")
@@ -26,7 +26,6 @@ class Blip2Network(Weights):
     """The weights and the processor. Token ids are padded with `PAD`, and `patches` are the ViT's output.
 
     Attributes:
-        processor: The checkpoint's processor.
         tokens: Returns a text's token ids, and whether it was cut.
     """
 
@@ -163,7 +162,3 @@ class Blip2(Adaptable):
         ]
         heads = [f"{side}_projection" for side in ("vision", "text") if getattr(adaptation, side) is not None]
         return [f"qformer.encoder.layer.{name}" for name in names] + heads
-
-    def _write(self, folder: Path) -> None:
-        self._network.model.save_pretrained(folder)
-        self._network.processor.save_pretrained(folder)

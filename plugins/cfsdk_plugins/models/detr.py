@@ -1,16 +1,16 @@
-"""Finding objects with DETR, and telling what is surely there from what may be."""
+"""Finding objects with DETR."""
 
 from functools import cached_property
-from typing import TYPE_CHECKING, Any, Self
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
-from pydantic import Field, model_validator
+from pydantic import Field
 
-from cfsdk import Box, Context, Entity, Scene, UserError
+from cfsdk import Context, Scene, UserError
 from cfsdk_plugins.domain import nouns
-from cfsdk_plugins.models.options import CheckpointName, CheckpointOptions
+from cfsdk_plugins.models.detections import DetectionOptions, entities_of
+from cfsdk_plugins.models.options import CheckpointName
 from cfsdk_plugins.models.pretrained import Pretrained
 
 if TYPE_CHECKING:
@@ -20,23 +20,6 @@ if TYPE_CHECKING:
 _NEVER_ANNOTATED = nouns.words("street sign, hat, shoe, eye glasses, plate, mirror, window, desk, door, blender")
 _OTHER_SPELLINGS = {"motorbike": "motorcycle", "aeroplane": "airplane", "sofa": "couch", "tvmonitor": "tv"}
 _SPELLINGS = {name.replace(" ", ""): name for name in nouns.COCO_NAMES} | _OTHER_SPELLINGS
-_SAME_OBJECT = 0.7  # Boxes whose intersection over union is greater are one object, found twice.
-_PART = 0.85  # The share of the smaller box that must lie in the other for the two to be nested.
-
-
-class DetectionOptions(CheckpointOptions):
-    """What all detectors share."""
-
-    threshold: float = Field(0.8, ge=0, le=1)
-    """The least score at which a thing is surely there."""
-    doubt: float = Field(0.7, ge=0, le=1)
-    """The least score at which a thing may be there. It then stops "there is none" and counts from being known."""
-
-    @model_validator(mode="after")
-    def _in_order(self) -> Self:
-        if self.doubt > self.threshold:
-            raise ValueError(f"`doubt` ({self.doubt}) is above `threshold` ({self.threshold}); lower it")
-        return self
 
 
 class DetrOptions(DetectionOptions):
@@ -95,35 +78,3 @@ class Detr(Pretrained):
 
         key = str(image.size).encode() + image.tobytes()
         return self._activations.rows(self._shelf(f"objects-{self._options.size}"), [key], run, 1)[0].numpy()
-
-
-def entities_of(
-    scores: NDArray[Any], boxes: NDArray[Any], classes: dict[int, str], options: DetectionOptions
-) -> tuple[Entity, ...]:
-    """Make entities of detections, the surest first. A query that is torn between two classes gives one of each.
-
-    Args:
-        scores: (queries, classes) probabilities.
-        boxes: (queries, 4): centre, width and height, in fractions of the image.
-        classes: The names of the columns of `scores` that count.
-        options: The two thresholds.
-    """
-    found = [(scores[q, c], q, classes[c]) for q, c in np.argwhere(scores >= options.doubt).tolist() if c in classes]
-    entities: list[Entity] = []
-    for score, query, name in sorted(found, reverse=True):
-        centre, size = boxes[query, :2].astype(float), boxes[query, 2:].astype(float)
-        x0, y0, x1, y1 = np.r_[centre - size / 2, centre + size / 2].clip(0, 1).round(5).tolist()
-        box = Box(x0=x0, y0=y0, x1=x1, y1=y1)
-        alike = {name, *nouns.lookalikes(name)}
-        surer = [(entity.name, entity.box) for entity in entities if entity.box and entity.name in alike]
-        twins = {kind for kind, other in surer if _is_same(box, other)}
-        if box.area > 0 and name not in twins:
-            # It may be a part of a surer one of its class, or a couch that was found as a bed as well.
-            nested = any(kind == name and box.overlap(b) > _PART * min(box.area, b.area) for kind, b in surer)
-            clear = bool(score >= options.threshold) and not nested and not twins
-            entities.append(Entity(id=str(len(entities)), name=name, box=box, clear=clear))
-    return tuple(entities)
-
-
-def _is_same(a: Box, b: Box) -> bool:
-    return a.overlap(b) > _SAME_OBJECT * (a.area + b.area - a.overlap(b))

@@ -172,7 +172,3 @@ class DualEncoder(Adaptable):
             "Images": pixels_in_words(side, network.crops, images.image_mean, images.image_std),
             "Texts": f"at most {length} tokens.{padding}",
         }
-
-    def _write(self, folder: Path) -> None:
-        self._network.model.save_pretrained(folder)
-        self._network.processor.save_pretrained(folder)

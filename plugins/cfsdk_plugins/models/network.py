@@ -14,29 +14,25 @@ from cfsdk import open_image
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.loading import load_model, load_processor, require_vocabulary
 from cfsdk_plugins.models.towers import towers_of
+from cfsdk_plugins.models.weights import Weights
 
 
-class Network:
+class Network(Weights):
     """The weights and the processor of a checkpoint.
 
     Attributes:
-        model: The transformers model, frozen, in float32.
-        processor: Its processor.
         vision: Its vision tower.
         text: Its text tower.
-        bias: SigLIP's `logit_bias`, or a new zero for CLIP.
-        adapted: The PEFT wrapper, once an adapter is attached.
     """
 
     def __init__(self, checkpoint: Checkpoint, device: str) -> None:
-        self.model = load_model(checkpoint, "AutoModel", attn_implementation="sdpa").to(device)
+        super().__init__(load_model(checkpoint, "AutoModel", attn_implementation="sdpa"), device)
         self.processor = load_processor(checkpoint)
         require_vocabulary(checkpoint.name, self.processor.tokenizer)
         self.vision, self.text = towers_of(self.model)
         self.is_clip = self.model.config.model_type == "clip"
-        zero = torch.zeros(1, device=device)
-        self.bias: Tensor = zero if self.is_clip else self.model.logit_bias
-        self.adapted: Any = None
+        if not self.is_clip:
+            self.bias = self.model.logit_bias
         self._token_ids = lru_cache(maxsize=100_000)(self._tokenise)
 
     @property

@@ -2,9 +2,9 @@
 
 import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import AfterValidator, Field
+from pydantic import AfterValidator, Field, model_validator
 
 from cfsdk import Options
 
@@ -26,6 +26,19 @@ class CheckpointOptions(Options):
     """A branch, tag or commit of the hub repository."""
     allow_pickle: bool = False
     """Accept `.bin` weights where there are no safetensors. They are read with torch's weights-only loader."""
+
+
+class DoubtOptions(Options):
+    """Subclasses declare both again, with their own default and help."""
+
+    threshold: float
+    doubt: float
+
+    @model_validator(mode="after")
+    def _in_order(self) -> Self:
+        if self.doubt > self.threshold:
+            raise ValueError(f"`doubt` ({self.doubt}) is above `threshold` ({self.threshold}); lower it")
+        return self
 
 
 class TransformersOptions(CheckpointOptions):

@@ -8,7 +8,7 @@ from PIL import Image
 
 from cfsdk import Context, Scene
 from cfsdk_plugins.domain import nouns
-from cfsdk_plugins.models.detr import DetectionOptions, entities_of
+from cfsdk_plugins.models.detections import DetectionOptions, entities_of
 from cfsdk_plugins.models.pretrained import Pretrained
 
 if TYPE_CHECKING:

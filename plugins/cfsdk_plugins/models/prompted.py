@@ -6,11 +6,11 @@ from pathlib import Path
 import torch
 from safetensors.torch import load_file, save_file
 from torch import Tensor, nn
-from torch.utils.checkpoint import checkpoint
 
 from cfsdk import Block, Scores, UserError
 from cfsdk_plugins.models.adaptable import damage_in
 from cfsdk_plugins.models.dual_encoder import DualEncoder
+from cfsdk_plugins.models.recomputing import recomputed
 
 _FILE = "prompts.safetensors"
 _AT_ONCE = 32
@@ -104,11 +104,7 @@ class Prompted(DualEncoder):
     def _conditioned(self, image: Tensor, texts: Sequence[str]) -> Tensor:
         assert self._prompts and self._prompts.meta
         change = self._prompts.change + self._prompts.meta(image)
-        if not torch.is_grad_enabled():
-            return self._encode_prompted(texts, change) @ image
-        # A step's passes would not fit in memory together, so each is run again when its gradient is wanted.
-        again: Tensor = checkpoint(lambda shift: self._encode_prompted(texts, shift), change, use_reentrant=False)
-        return again @ image
+        return recomputed(lambda shift: self._encode_prompted(texts, shift), change) @ image
 
     def save_adapter(self, folder: Path) -> None:
         if not self._prompts:

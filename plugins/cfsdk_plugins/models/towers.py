@@ -7,11 +7,13 @@ token to keys and values. That makes a training step on the top layer cheap enou
 from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
-from typing import Any, Literal
+from typing import Any
 
 import torch
 from torch import Tensor
 from torch.nn.functional import linear, normalize
+
+from cfsdk_plugins.models.weights import Layers, top
 
 Step = Callable[[Tensor, Tensor], Tensor]
 """Maps a batch of states, and the position of the token to read out of each, to the next states."""
@@ -35,23 +37,20 @@ class Tower:
     depth: int
     head: tuple[str, ...]
 
-    def _first_adapted(self, layers: int | Literal["all"]) -> int:
-        return 0 if layers == "all" else self.depth - layers
-
-    def targets(self, layers: int | Literal["all"] | None) -> list[str]:
+    def targets(self, layers: Layers) -> list[str]:
         """Return the modules to adapt: the head and so many top layers, or none."""
         if layers is None:
             return []
-        adapted = range(self._first_adapted(layers), self.depth)
+        adapted = top(layers, self.depth)
         return [*(f"{self.prefix}.encoder.layers.{i}.{name}" for i in adapted for name in _PROJECTIONS), *self.head]
 
-    def frozen_steps(self, layers: int | Literal["all"] | None) -> int:
+    def frozen_steps(self, layers: Layers) -> int:
         """Return how many steps come before the first adapted module, or 0 if that is too few to be worth storing."""
         if layers is None:
             return len(self.steps)
         if layers == 0:
             return len(self.steps) - 1
-        first = self._first_adapted(layers)
+        first = top(layers, self.depth).start
         return 1 + first if first else 0
 
     def run(self, states: Tensor, positions: Tensor, start: int = 0, stop: int | None = None) -> Tensor:
@@ -101,8 +100,8 @@ def _unit(features: Tensor) -> Tensor:
 
 def _layers(tower: Any, causal: bool, pooled: bool) -> list[Step]:
     *lower, last = tower.encoder.layers
-    top = partial(_read_out if pooled else _full_layer, last, causal)
-    return [*(partial(_full_layer, layer, causal) for layer in lower), top]
+    final = partial(_read_out if pooled else _full_layer, last, causal)
+    return [*(partial(_full_layer, layer, causal) for layer in lower), final]
 
 
 def _full_layer(layer: Any, causal: bool, tokens: Tensor, positions: Tensor) -> Tensor:

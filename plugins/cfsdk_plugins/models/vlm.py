@@ -7,6 +7,7 @@ from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING, Any
 
 from cfsdk import UserError, open_image
+from cfsdk_plugins.models.chat import image_chat, require_chat_template
 from cfsdk_plugins.models.pretrained import Pretrained
 
 if TYPE_CHECKING:
@@ -71,11 +72,8 @@ class Vlm(Pretrained):
     def _prompt(self, question: str) -> tuple[str, str]:
         """Return the chat up to the image's end, which all questions share, and the rest of it."""
         _, processor = self._loaded
-        if not processor.chat_template:
-            raise UserError(f"{self.checkpoint.name} has no chat template. Save the processor beside the model.")
-        content = [{"type": "image"}, {"type": "text", "text": question}]
-        chat = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-        head, mark, tail = chat.partition(str(processor.image_token))
+        require_chat_template(self.checkpoint.name, processor)
+        head, mark, tail = image_chat(processor, question).partition(str(processor.image_token))
         return head + mark, tail
 
     def _spellings(self, word: str) -> list[int]:

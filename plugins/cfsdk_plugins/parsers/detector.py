@@ -11,7 +11,8 @@ from pydantic import Field
 
 from cfsdk import Parser, Plugin, Sample, Scene, Skip, UserError
 from cfsdk_plugins.domain.backdrop import backdrop
-from cfsdk_plugins.models.detr import DetectionOptions, Detr, DetrOptions
+from cfsdk_plugins.models.detections import DetectionOptions
+from cfsdk_plugins.models.detr import Detr, DetrOptions
 from cfsdk_plugins.models.options import CheckpointName
 from cfsdk_plugins.models.owl import Owl
 from cfsdk_plugins.models.pretrained import Pretrained, WithPretrained

@@ -12,13 +12,14 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.utils.checkpoint import checkpoint
 
 from cfsdk import Adaptation, Block, Scores, UserError
-from cfsdk_plugins.models.adaptable import Adaptable, top
+from cfsdk_plugins.models.adaptable import Adaptable
 from cfsdk_plugins.models.generative.captioner import Captioner
 from cfsdk_plugins.models.options import LikelihoodOptions
 from cfsdk_plugins.models.pairs import Pair, padded, score_pairs
+from cfsdk_plugins.models.recomputing import recomputed
+from cfsdk_plugins.models.weights import top
 
 _PROJECTIONS = (*(f"self_attn.{x}_proj" for x in "qkvo"), *(f"mlp.{x}_proj" for x in ("gate", "up", "down")))
 _IMAGE_SLOTS = ("<image>", "<ImageHere>")
@@ -90,19 +91,12 @@ class Likelihood(Adaptable):
         for image, text in pairs:
             wanted[image].append(text)
         answers = [
-            self._one_pass(images[image], some)
+            recomputed(self._network.likelihoods, images[image], some)
             for image, texts in wanted.items()
             for some in ids[texts].split(self.options.batch_size)
         ]
         places = {pair: n for n, pair in enumerate((image, text) for image, texts in wanted.items() for text in texts)}
         return torch.cat(answers)[[places[pair] for pair in pairs]]
-
-    def _one_pass(self, image: Tensor, captions: Tensor) -> Tensor:
-        if not torch.is_grad_enabled():
-            return self._network.likelihoods(image, captions)
-        # A step's passes would not fit in memory together, so each is run again when its gradient is wanted.
-        answer: Tensor = checkpoint(self._network.likelihoods, image, captions, use_reentrant=False)
-        return answer
 
     @property
     def scale(self) -> Tensor:

@@ -5,7 +5,6 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from copy import deepcopy
 from functools import cached_property, partial
-from pathlib import Path
 from typing import Any
 
 import torch
@@ -15,6 +14,7 @@ from torch.nn.functional import cross_entropy
 
 from cfsdk import UserError, open_image
 from cfsdk_plugins.models.adaptable import Side
+from cfsdk_plugins.models.chat import image_chat, require_chat_template
 from cfsdk_plugins.models.checkpoint import Checkpoint
 from cfsdk_plugins.models.generative.captioner import Captioner, Prompt
 from cfsdk_plugins.models.generative.likelihood import Likelihood
@@ -36,8 +36,7 @@ class SmolVlmNetwork(Captioner):
         model = load_model(checkpoint, "AutoModelForImageTextToText", attn_implementation="sdpa")
         self.processor = processor = load_processor(checkpoint)
         require_vocabulary(checkpoint.name, processor.tokenizer)
-        if not processor.chat_template:
-            raise UserError(f"{checkpoint.name} has no chat template. Save the processor beside the model.")
+        require_chat_template(checkpoint.name, processor)
         prompt = _prompt(processor, options.prompt)
         self.end = prompt.end[-1]
         super().__init__(model, processor.tokenizer, prompt, options.max_tokens, device)
@@ -52,13 +51,8 @@ class SmolVlmNetwork(Captioner):
         return joined
 
 
-def _chat(processor: Any, request: str) -> str:
-    content = [{"type": "image"}, {"type": "text", "text": request}]
-    return str(processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True))
-
-
 def _prompt(processor: Any, request: str) -> Prompt:
-    chat, images = _chat(processor, request), [[Image.new("RGB", (32, 32))]]
+    chat, images = image_chat(processor, request), [[Image.new("RGB", (32, 32))]]
     ids = list(
         processor(text=[chat], images=images, do_image_splitting=False, add_special_tokens=False)["input_ids"][0]
     )
@@ -75,7 +69,7 @@ class SmolVlm(Likelihood):
 
     abilities = ("generation", "policy")
     _model_types = ("idefics3",)
-    _frozen_code = ("generative/smolvlm.py",)
+    _frozen_code = ("generative/smolvlm.py", "generative/tiles.py")
 
     @cached_property
     def _network(self) -> SmolVlmNetwork:
@@ -110,7 +104,7 @@ class SmolVlm(Likelihood):
     def _inputs(self, images: Sequence[bytes], prompts: Sequence[str]) -> Any:
         """Tokenise chats, padded on the left so that they end together."""
         processor, pictures = self._network.processor, [[open_image(io.BytesIO(image))] for image in images]
-        texts = [_chat(processor, prompt) for prompt in prompts]
+        texts = [image_chat(processor, prompt) for prompt in prompts]
         plainly = {"add_special_tokens": False, "padding": True, "padding_side": "left"}
         inputs = processor(text=texts, images=pictures, do_image_splitting=False, return_tensors="pt", **plainly)
         return inputs.to(self.context.device)
@@ -134,7 +128,3 @@ class SmolVlm(Likelihood):
         }
         logits = network.model(**{**inputs, **whole}, logits_to_keep=ids.shape[1] + 1, use_cache=False).logits
         return cross_entropy(logits[:, :-1].flatten(0, 1), ids.flatten(), ignore_index=PAD)
-
-    def _write(self, folder: Path) -> None:
-        self._network.model.save_pretrained(folder)
-        self._network.processor.save_pretrained(folder)
