@@ -28,7 +28,7 @@ from cfsdk import (
     Thing,
     Truth,
 )
-from cfsdk_plugins.domain import colours, nouns
+from cfsdk_plugins.domain import colours, nouns, ordering
 from cfsdk_plugins.variators import wording
 from cfsdk_plugins.variators.interactions import with_exclusions
 from cfsdk_plugins.variators.spatial import spatial_relations
@@ -109,13 +109,13 @@ def _count(several: bool, scene: Scene, subject: Entity, missing: str, rng: Rand
 
 def _colour(scene: Scene, subject: Entity, missing: str, rng: Random) -> _Proposals:
     for entity in wording.sole(scene, scene.entities):
-        for new in wording.shuffled(colours.NAMES, rng) if "colour" in entity.attributes else ():
+        for new in ordering.shuffled(colours.NAMES, rng) if "colour" in entity.attributes else ():
             painted = scene.edited(put=(entity.but(attributes={"colour": new}),))
             yield _either(scene, painted, _shows(entity.name, **entity.attributes), _shows(entity.name, colour=new))
 
 
 def _position(scene: Scene, subject: Entity, missing: str, rng: Random) -> _Proposals:
-    for a, predicate, b in wording.shuffled(spatial_relations(scene, scene.entities), rng):
+    for a, predicate, b in ordering.shuffled(spatial_relations(scene, scene.entities), rng):
         true, false = (
             wording.related(Thing(name=a.name), p, Thing(name=b.name), "{a} {p} {b}")
             for p in (predicate, wording.CONVERSE[predicate])
@@ -138,7 +138,7 @@ def _reversed(scene: Scene, subject: Entity, missing: str, rng: Random) -> _Prop
 
 def _changed(scene: Scene, subject: Entity, missing: str, rng: Random) -> _Proposals:
     known = scene.but(relations=with_exclusions(scene.relations))
-    for new in wording.shuffled((relation for relation in known.relations if not relation.holds), rng):
+    for new in ordering.shuffled((relation for relation in known.relations if not relation.holds), rng):
         old = next(r for r in scene.relations if (r.subject, r.object) == (new.subject, new.object))
         a, b = (Thing(name=scene.entity(id).name) for id in (old.subject, old.object))
         true, false = (wording.related(a, relation.predicate, b, "{a} {p} {b}") for relation in (old, new))

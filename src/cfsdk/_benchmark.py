@@ -43,7 +43,7 @@ def benchmark(
     """
     if items and user_path(items).exists():
         raise UserError(f"{items} exists. Choose a new file for --items.")
-    run = Run(model) if RunFolder(Path(model)).exists else None
+    run = Run(model) if RunFolder(user_path(model)).exists else None
     chosen: dict[str, Any] = {"model": run.config["model"] if run else {}, "evaluator": evaluator}
     for key, value in (overrides or {}).items():
         if key.partition(".")[0] not in chosen:

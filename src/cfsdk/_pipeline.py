@@ -97,7 +97,7 @@ class Pipeline:
     def estimate(self, until: str | None = None) -> dict[str, dict[str, int]]:
         """Guess what the stages of generation that are still to do would use, such as an LLM's tokens, by stage."""
         plan, generation = self.plan(until, train=False), self._parts.generation
-        return generation.estimate(generation.stages(len(plan))) if "to do" in plan.values() else {}
+        return generation.forecast(generation.stages(len(plan))).usage() if "to do" in plan.values() else {}
 
     def generate(
         self, until: str | None = None, *, shard: tuple[int, int] | None = None, retry_dropped: bool = False

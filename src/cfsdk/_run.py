@@ -11,7 +11,7 @@ from cfsdk._engine.folder import RunFolder
 from cfsdk._engine.parquet import read_sets
 from cfsdk._engine.registry import Registry
 from cfsdk._engine.workshop import Workshop
-from cfsdk._errors import UserError
+from cfsdk._errors import UserError, blaming
 from cfsdk._export.cards import write_dataset_card, write_model_card
 from cfsdk._export.sets import FORMATS, write_sets
 from cfsdk._files import atomic_path, require_empty, user_path, write_text
@@ -57,7 +57,7 @@ class Run:
     @property
     def dropped(self) -> list[Dropped]:
         """Everything that was left out."""
-        return [Dropped(**drop) for drop in self._folder.read("dropped.jsonl", [])]
+        return self._folder.drops
 
     @property
     def usage(self) -> dict[str, dict[str, int]]:
@@ -94,10 +94,8 @@ def load_tuned(run: Path, model: Model, workshop: Workshop) -> None:
     """Put a run's adapter on its base model."""
     if "train" not in RunFolder(run).manifest["steps"]:
         raise UserError(f"{run} has no trained adapter. Finish it with `cfsdk run {run / 'config.yaml'} --out {run}`.")
-    try:
+    with blaming(str(run / "config.yaml")):
         workshop.ready([model])
-    except UserError as error:
-        raise UserError(f"{run / 'config.yaml'}: {error}") from None
     model.unload()
     model.load_adapter(run / "adapter")
 

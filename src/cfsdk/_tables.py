@@ -37,6 +37,11 @@ class Table:
     numbers: bool = True
 
 
+def gain(points: float, low: float, high: float) -> str:
+    """Write a change in a score, with its interval."""
+    return f"{points:+.1f} ({low:+.1f} to {high:+.1f})"
+
+
 def one_line(text: str) -> str:
     """Turn line breaks and control characters into spaces."""
     return " ".join("".join(mark if mark.isprintable() else " " for mark in text).split())

@@ -2,17 +2,16 @@
 
 import hashlib
 import json
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 
-import numpy as np
 from PIL import Image
 
-from cfsdk import Entity, atomic_path, open_image
+from cfsdk import Entity, Skip, atomic_path, open_image
 from cfsdk_plugins.diffusion.layouts import Layout
 from cfsdk_plugins.diffusion.painter import Painter
 from cfsdk_plugins.renderers.bank import Bank, Cutout
-from cfsdk_plugins.renderers.pixels import recoloured
+from cfsdk_plugins.renderers.repainting import Repainter
 
 _KEPT_SIDE = 512  # A reference is shrunk to its box, or to an image encoder's input.
 _PLAIN = (235, 235, 235)
@@ -54,13 +53,21 @@ def cutout_for(entity: Entity, bank: Bank | None) -> Cutout | None:
     return cutout if cutout and cutout.entity.name == entity.name else None
 
 
-def cut_out(bank: Bank, cutout: Cutout, colour: str | None) -> Image.Image:
-    """Return a cut-out on a plain square, repainted if a colour is given. An image encoder would crop any other."""
-    stored = bank.open(cutout)
-    rgb, alpha = stored.convert("RGB"), stored.getchannel("A")
-    if colour:
-        old = cutout.entity.attributes["colour"]
-        rgb = Image.fromarray(recoloured(np.asarray(rgb), np.asarray(alpha) > 0, old, colour))
+def cut_out(entities: Mapping[Layout, Entity], bank: Bank) -> dict[Layout, Image.Image | Skip]:
+    """Return a picture for each of a set's entities whose look is a cut-out."""
+    own = {portrait: entity for portrait, entity in entities.items() if cutout_for(entity, bank)}
+    repainter = Repainter(bank, own.values())
+    pictures: dict[Layout, Image.Image | Skip] = {}
+    for portrait, entity in own.items():
+        try:
+            pictures[portrait] = _on_a_square(*repainter.open(entity))
+        except Skip as skip:
+            pictures[portrait] = skip
+    return pictures
+
+
+def _on_a_square(rgb: Image.Image, alpha: Image.Image) -> Image.Image:
+    """Put a cut-out on a plain square. An image encoder would crop any other shape."""
     side = round(max(rgb.size) * 1.05)
     plain = Image.new("RGB", (side, side), _PLAIN)
     plain.paste(rgb, ((side - rgb.width) // 2, (side - rgb.height) // 2), alpha)

@@ -3,8 +3,8 @@
 import re
 
 from cfsdk import Entity, Scene
-from cfsdk_plugins.domain.nouns import COCO_NAMES, words
-from cfsdk_plugins.parsers.mentions import find_mentions
+from cfsdk_plugins.domain.nouns import words
+from cfsdk_plugins.parsers.mentions import mentioned
 
 KINDS = {
     "animal": words("bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe"),
@@ -21,8 +21,7 @@ _WIDER = KINDS | {
 
 def locate(text: str, scene: Scene) -> tuple[Entity, ...]:
     """Return every boxed entity of the categories that a question names, by their names or by a wider word."""
-    known = frozenset({*COCO_NAMES, *(entity.name for entity in scene.entities)})
-    names = {name for mention in find_mentions(text, known) for name in mention.names}
+    names = mentioned(text, (entity.name for entity in scene.entities))
     said = re.findall(r"[a-z]+", text.lower())
     names.update(name for word in said for name in _WIDER.get(word, _WIDER.get(word.removesuffix("s"), ())))
     return tuple(entity for entity in scene.entities if entity.box and entity.name in names)

@@ -1,6 +1,6 @@
 """Covering a question's evidence, and as much elsewhere, in whole cells of a grid so that the areas match exactly."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from random import Random
 
 import numpy as np
@@ -9,12 +9,21 @@ from numpy.typing import NDArray
 from scipy.ndimage import binary_dilation, label
 
 from cfsdk import Box
-from cfsdk_plugins.questions.replies import covered
 
 GRID = 32
 _MOST_PIECES = 8
 
 Cells = NDArray[np.bool_]
+
+
+def covered(boxes: Iterable[Box | None], side: int = 100) -> NDArray[np.bool_]:
+    """Return the cells of a square grid that some boxes reach into."""
+    cells = np.zeros((side, side), bool)
+    for box in filter(None, boxes):
+        edges = np.round(np.array([box.x0, box.y0, box.x1, box.y1]) * side, 6).clip(0)
+        (left, top), (right, bottom) = np.floor(edges[:2]).astype(int), np.ceil(edges[2:]).astype(int)
+        cells[top:bottom, left:right] = True
+    return cells
 
 
 def snapped(box: Box) -> Box:

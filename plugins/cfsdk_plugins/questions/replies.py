@@ -4,11 +4,9 @@ import re
 from collections import Counter
 from collections.abc import Iterable
 
-import numpy as np
-from numpy.typing import NDArray
-
 from cfsdk import Box, Question, Reply
 from cfsdk_plugins.parsers.mentions import NUMBERS
+from cfsdk_plugins.questions.masks import covered
 
 _ABSTAINING = "unknown"
 _MOST_BOXES = 3
@@ -63,16 +61,6 @@ def accuracy(reply: Reply, question: Question) -> float:
     """Return the share of three people, or of all if there are fewer, who gave this answer."""
     agreeing = sum(plain(answer) == reply.answer for answer in question.answers) if reply.answer else 0
     return min(agreeing / min(len(question.answers), 3), 1.0)
-
-
-def covered(boxes: Iterable[Box | None], side: int = 100) -> NDArray[np.bool_]:
-    """Return the cells of a square grid that some boxes reach into."""
-    cells = np.zeros((side, side), bool)
-    for box in filter(None, boxes):
-        edges = np.round(np.array([box.x0, box.y0, box.x1, box.y1]) * side, 6).clip(0)
-        (left, top), (right, bottom) = np.floor(edges[:2]).astype(int), np.ceil(edges[2:]).astype(int)
-        cells[top:bottom, left:right] = True
-    return cells
 
 
 def overlap(boxes: Iterable[Box], question: Question) -> float:

@@ -15,9 +15,9 @@ from cfsdk_plugins.diffusion.layouts import Layout, Region
 from cfsdk_plugins.diffusion.options import BlockDiffusionOptions
 from cfsdk_plugins.diffusion.painter import Painter, memory_advice
 from cfsdk_plugins.domain.layout import box_of
-from cfsdk_plugins.renderers.bank import Bank, fill, open_bank
+from cfsdk_plugins.renderers.bank import Bank, open_bank
+from cfsdk_plugins.renderers.banking import fill
 from cfsdk_plugins.renderers.cutouts import CutoutRules
-from cfsdk_plugins.renderers.photographed import photographed
 
 
 class BlockDiffusion(Renderer):
@@ -29,6 +29,7 @@ class BlockDiffusion(Renderer):
 
     Options = BlockDiffusionOptions
     options: BlockDiffusionOptions
+    resumes_preparing = True
 
     @cached_property
     def _checkpoint(self) -> PipelineCheckpoint:
@@ -75,8 +76,7 @@ class BlockDiffusion(Renderer):
 
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
         if self.options.references == "cutouts":
-            real = ((sample, photographed(sample, scene)) for sample, scene in photos)
-            self.context.progress.note(f"block-diffusion: {fill(real, folder, CutoutRules())}")
+            self.context.progress.note(f"block-diffusion: {fill(photos, folder, CutoutRules())}")
 
     def _bank(self, task: Task) -> Bank | None:
         return open_bank(task.prepared) if self.options.references == "cutouts" else None
@@ -134,21 +134,11 @@ class BlockDiffusion(Renderer):
     ) -> dict[Layout, Image.Image | Skip]:
         options = self.options
         entities = {self._portrait(canvas, entity): entity for scene in scenes for entity in scene.entities}
-        cutouts = {portrait: cutout for portrait, e in entities.items() if (cutout := references.cutout_for(e, bank))}
-        # A cut-out that any member recolours is repainted in all of them.
-        painted = {c.file for portrait, c in cutouts.items() if entities[portrait].attributes != c.entity.attributes}
-        pictures: dict[Layout, Image.Image | Skip] = {}
-        for portrait, cutout in cutouts.items():
-            assert bank is not None
-            try:
-                colour = entities[portrait].attributes["colour"] if cutout.file in painted else None
-                pictures[portrait] = references.cut_out(bank, cutout, colour)
-            except Skip as skip:
-                pictures[portrait] = skip
+        pictures = references.cut_out(entities, bank) if bank else {}
         recipe = [self._checkpoint.version, self._checkpoint.size, diffusers.__version__]
         recipe += [options.variant, options.steps, options.cfg_scale, options.negative_prompt]
         recipe += [str(loading.dtype_for(options, self.context.device))]
-        wanted = [portrait for portrait in entities if portrait not in cutouts]
+        wanted = [portrait for portrait in entities if portrait not in pictures]
         return pictures | references.generated(wanted, self._painter, self.context.cache / "references", recipe)
 
 

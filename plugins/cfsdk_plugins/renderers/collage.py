@@ -6,6 +6,7 @@ from random import Random
 
 from cfsdk import Box, Canvas, Entity, Scene, Task
 from cfsdk_plugins.domain import layout
+from cfsdk_plugins.domain.ordering import shuffled
 from cfsdk_plugins.renderers.bank import Background, Bank, Cutout
 
 _LARGEST = 0.45  # Of the picture's side, so that four things fit.
@@ -101,8 +102,7 @@ def _stand_in(entity: Entity, task: Task, bank: Bank, used: set[str]) -> Cutout:
         likeness += len({*entity.aliases} & {*cutout.entity.aliases})
         return cutout.file not in used, cutout.credit.id == task.sample.id, likeness
 
-    cutouts = bank.by_name[entity.name]
-    return max(task.rng.sample(cutouts, len(cutouts)), key=merit)
+    return max(shuffled(bank.by_name[entity.name], task.rng), key=merit)
 
 
 def _fitted(parts: Sequence[tuple[Entity, Cutout]], side: int, scale: float) -> list[Entity]:

@@ -1,10 +1,13 @@
 """Several renderers as one."""
 
 import math
+import shutil
 import tempfile
+from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from functools import cached_property
+from functools import cached_property, reduce
+from operator import or_
 from pathlib import Path
 from typing import Any, cast
 
@@ -20,6 +23,7 @@ class Mix(Renderer):
     """Gives each set to one renderer, drawn by share. If that one cannot make a set, the next has its turn."""
 
     light = True
+    resumes_preparing = True
 
     class Options(cfsdk.Options):
         renderers: list[str | dict[str, Any]] = Field(["retouch", "stitch"], min_length=1)
@@ -49,8 +53,18 @@ class Mix(Renderer):
         parts = [renderer for renderer in self._renderers if type(renderer).prepare is not Renderer.prepare]
         photos = _Spooled(photos, folder) if len(parts) > 1 else photos
         for index, renderer in enumerate(self._renderers):
-            (folder / str(index)).mkdir()
-            renderer.prepare(photos, folder / str(index))
+            own = folder / str(index)
+            if own.exists() and not renderer.resumes_preparing:
+                shutil.rmtree(own)
+            own.mkdir(exist_ok=True)
+            renderer.prepare(photos, own)
+
+    def set_count(self, scene: Scene, usual: int) -> int:
+        return max(renderer.set_count(scene, usual) for renderer in self._renderers)
+
+    def estimate(self, samples: Sequence[Sample]) -> Counter[str]:
+        """Any of them may draw every set, so this is an upper bound."""
+        return reduce(or_, (Counter(renderer.estimate(samples)) for renderer in self._renderers))
 
     def offer(self, task: Task) -> Iterator[Canvas]:
         # The first of several exponential clocks to ring is drawn in proportion to its rate.

@@ -10,7 +10,8 @@ from pydantic import Field
 
 from cfsdk import Canvas, Drawing, Renderer, Sample, Scene, Skip, Task
 from cfsdk_plugins.renderers import collage
-from cfsdk_plugins.renderers.bank import fill, open_bank
+from cfsdk_plugins.renderers.bank import open_bank
+from cfsdk_plugins.renderers.banking import fill
 from cfsdk_plugins.renderers.brush import Brush
 from cfsdk_plugins.renderers.cutouts import CutoutRules
 from cfsdk_plugins.renderers.photographed import photographed
@@ -24,6 +25,7 @@ class Stitch(Renderer):
     """
 
     light = True
+    resumes_preparing = True
 
     class Options(CutoutRules):
         size: int = Field(448, ge=32, le=2048)
@@ -36,8 +38,7 @@ class Stitch(Renderer):
     options: Options
 
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
-        real = ((sample, photographed(sample, scene)) for sample, scene in photos)
-        self.context.progress.note(f"stitch: {fill(real, folder, self.options)}")
+        self.context.progress.note(f"stitch: {fill(photos, folder, self.options)}")
 
     def offer(self, task: Task) -> Iterator[Canvas]:
         if task.sample.path is None:

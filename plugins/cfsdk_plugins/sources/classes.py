@@ -37,7 +37,7 @@ class SeenOptions(NamingOptions):
 
 
 class Classes(Source):
-    """Reads from `train`, or else from every second image, so that the others are left for an evaluator.
+    """Reads from `train` if `test` or `val` is left for an evaluator, and otherwise from every second image.
 
     A sample's scene states which class's caption is true of it, and that the other seen classes' are false.
     """

@@ -8,7 +8,7 @@ from typing import Any
 
 from cfsdk import Dropped, ExistingPath, Sample, Source, SourceOptions, UserError
 from cfsdk_plugins.sources.coco_files import parsed
-from cfsdk_plugins.sources.names import file_in, file_name, tidied
+from cfsdk_plugins.sources.names import file_in, file_name, record_id, tidied
 
 _HEAD = 2**16
 
@@ -68,11 +68,11 @@ class Karpathy(Source):
 
     def _sample(self, record: dict[str, Any]) -> Sample:
         if "sentences" in record:
-            name = file_name(f"{record.get('filepath') or '.'}/{record['filename'].strip()}")
+            name = file_name(f"{(record.get('filepath') or '.').strip()}/{record['filename'].strip()}")
             captions = [sentence.get("raw") or " ".join(sentence["tokens"]) for sentence in record["sentences"]]
         else:
             name, captions = file_name(record["image"].strip()), record["caption"]
-        id = name if record.get("cocoid") is None else str(record["cocoid"])
+        id = name if record.get("cocoid") is None else record_id(record["cocoid"])
         return Sample(id=id, path=Path(name), captions=tidied([captions] if isinstance(captions, str) else captions))
 
     def _located(self, sample: Sample, names: Counter[str]) -> Sample:

@@ -45,8 +45,8 @@ class Grpo(Trainer):
         if not find_spec("trl"):
             raise UserError('it needs TRL. Install it with `pip install "cfsdk[grpo]"`.')
         self.context.model.require("policy", "Set the model to `smolvlm`.")
-        if not self.options.warmup_steps + self.options.steps:
-            raise UserError("it would take no step. Raise trainer.warmup_steps or trainer.steps.")
+        if not self.options.supervised_steps + self.options.steps:
+            raise UserError("it would take no step. Raise trainer.supervised_steps or trainer.steps.")
 
     def adaptation(self) -> Adaptation:
         options = self.options
@@ -55,7 +55,7 @@ class Grpo(Trainer):
     def train(self, model: Any, sets: Sequence[CounterfactualSet], loss: Loss, checkpoints: Path) -> Iterator[Figures]:
         from cfsdk_plugins.trainers.trl_steps import TrlSteps
 
-        options, seed, early = self.options, self.context.seed, self.options.warmup_steps
+        options, seed, early = self.options, self.context.seed, self.options.supervised_steps
         with seeded(seed):
             weights = model.add_adapter(self.adaptation())
         optimizer = torch.optim.AdamW(weights.values(), weight_decay=0)
@@ -65,7 +65,7 @@ class Grpo(Trainer):
             questions = [member.scene.questions[0] for member in members]
             texts = list(map(prompt_for, questions)), list(map(right_reply, questions))
             value = model.reply_loss([member.image for member in members], *texts)
-            descend(value, optimizer, rate(step, early, options.warmup_rate), step)
+            descend(value, optimizer, rate(step, early, options.supervised_rate), step, "supervised_rate")
             return {"loss": value.item()}
 
         def explore(step: int) -> Figures:

@@ -14,10 +14,10 @@ from cfsdk_plugins.trainers import material
 from cfsdk_plugins.trainers.muon import Muon
 from cfsdk_plugins.trainers.objective import Objective
 from cfsdk_plugins.trainers.options import LoraOptions
-from cfsdk_plugins.trainers.schedule import batch_of, rate, require_finite
+from cfsdk_plugins.trainers.schedule import batch_of, rate
 from cfsdk_plugins.trainers.sides import unsuited_model
 from cfsdk_plugins.trainers.spread import Spread
-from cfsdk_plugins.trainers.stepping import Figures, reset_accelerate, resumable
+from cfsdk_plugins.trainers.stepping import Figures, require_finite, reset_accelerate, resumable
 
 _SIDE_RATE = 3e-3
 

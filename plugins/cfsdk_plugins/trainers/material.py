@@ -1,7 +1,9 @@
 """What a trainer shows the model: the sets as they are, or a control that leaves something out of them."""
 
+import zlib
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from pathlib import Path
 from random import Random
 from typing import Any
 
@@ -56,7 +58,13 @@ def photos(samples: Iterable[Sample], captions: int) -> Sequence[CounterfactualS
 
 def stamp(samples: Iterable[Sample]) -> str:
     """Describe the photos and captions that a trainer takes from outside the sets."""
-    return repr([(s.id, s.captions, s.path and s.path.is_file() and s.path.stat().st_size) for s in samples])
+    return repr([(s.id, s.captions, s.path and s.path.is_file() and _glance(s.path)) for s in samples])
+
+
+def _glance(photo: Path) -> tuple[int, int]:
+    """Tell a photo from another without reading it all, and without its date, which a copy changes."""
+    with photo.open("rb") as file:
+        return photo.stat().st_size, zlib.crc32(file.read(2**14))
 
 
 def _opens(sample: Sample) -> bool:

@@ -35,9 +35,9 @@ class GrpoOptions(Options):
     """LoRA's alpha."""
     text_layers: PositiveInt | Literal["all"] = "all"
     """How many top layers of the language model adapt. The vision tower is frozen."""
-    warmup_steps: int = Field(100, ge=0)
+    supervised_steps: int = Field(100, ge=0)
     """Supervised steps on right replies, which teach the form. They come first."""
-    warmup_rate: float = Field(1e-3, gt=0)
+    supervised_rate: float = Field(1e-3, gt=0)
     """Their peak rate."""
     steps: int = Field(60, ge=0)
     """Steps of GRPO."""

@@ -5,9 +5,7 @@ from collections.abc import Sequence
 from functools import lru_cache
 from random import Random
 
-from torch import Tensor
-
-from cfsdk import CounterfactualSet, UserError
+from cfsdk import CounterfactualSet
 
 
 def batch_of(sets: Sequence[CounterfactualSet], size: int, step: int, seed: int) -> list[CounterfactualSet]:
@@ -28,11 +26,3 @@ def rate(step: int, steps: int, peak: float, warmup: float = 0.1) -> float:
     if step < rising:
         return peak * (step + 1) / rising
     return peak * (1 + math.cos(math.pi * (step - rising) / (steps - rising))) / 2
-
-
-def require_finite(what: str, value: Tensor, step: int) -> None:
-    if not value.isfinite():
-        raise UserError(
-            f"{what} is {value.item()} at step {step}. Lower trainer.learning_rate, or set any trainer.precision to "
-            "fp32, in a new run. The sets will be reused."
-        )

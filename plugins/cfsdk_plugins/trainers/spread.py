@@ -6,7 +6,7 @@ it as constants, so the sum of the processes' gradients is the gradient of one p
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
-from typing import Any, TypeVar
+from typing import Any, TypeVar, cast
 
 import torch
 import torch.distributed as distributed
@@ -19,7 +19,7 @@ T = TypeVar("T")
 
 
 class Spread:
-    """Stands in for a model's `score`, `encode_images` and `encode_texts`.
+    """Stands in for a model's `score`, `compare`, `encode_images` and `encode_texts`.
 
     Attributes:
         rank: This process's number.
@@ -34,27 +34,25 @@ class Spread:
         self.rank, self.processes = (distributed.get_rank(), distributed.get_world_size()) if together else (0, 1)
         self.splits = self.processes > 1 or chunk is not None
 
-    def encode_images(self, images: Sequence[bytes]) -> Tensor:
-        return self._rows(images, lambda some: self._model.encode_images(some, True))
+    def encode_images(self, images: Sequence[bytes], whole: bool = True) -> Tensor:
+        return self._rows(images, lambda some: self._model.encode_images(some, whole))
 
     def encode_texts(self, texts: Sequence[str]) -> Tensor:
         return self._rows(texts, self._model.encode_texts)
 
+    def compare(self, images: Tensor, texts: Tensor) -> Tensor:
+        return self._model.compare(images, texts)
+
     def score(self, blocks: Sequence[Block]) -> Scores:
         if not self.splits:
             return self._model.score(blocks)
+        if "embeddings" in self._model.abilities:
+            return Model.score(cast(Model, self), blocks)
         rows = {image: row for row, image in enumerate(dict.fromkeys(i for block in blocks for i in block.images))}
         columns = {text: row for row, text in enumerate(dict.fromkeys(t for block in blocks for t in block.texts))}
-        if "embeddings" not in self._model.abilities:
-            table = self._rows(list(rows), lambda some: self._pairs(some, blocks, columns))
-            answers = [table[[rows[i] for i in b.images]][:, [columns[t] for t in b.texts]] for b in blocks]
-            return Scores(answers, list(rows), list(columns), table[:, :0], table.T[:, :0])
-        images, texts = self.encode_images(list(rows)), self.encode_texts(list(columns))
-        answers = [
-            self._model.compare(images[[rows[image] for image in b.images]], texts[[columns[t] for t in b.texts]])
-            for b in blocks
-        ]
-        return Scores(answers, list(rows), list(columns), images, texts)
+        table = self._rows(list(rows), lambda some: self._pairs(some, blocks, columns))
+        answers = [table[[rows[i] for i in b.images]][:, [columns[t] for t in b.texts]] for b in blocks]
+        return Scores(answers, list(rows), list(columns), table[:, :0], table.T[:, :0])
 
     def _pairs(self, images: Sequence[bytes], blocks: Sequence[Block], columns: dict[str, int]) -> Tensor:
         """Return (images, all texts) scores, of which only the pairs that the blocks ask for are computed."""

@@ -7,9 +7,8 @@ import torch
 from torch import Tensor
 from torch.optim import Optimizer
 
-from cfsdk import Trainer
+from cfsdk import Trainer, UserError
 from cfsdk_plugins.trainers import checkpoints as store
-from cfsdk_plugins.trainers.schedule import require_finite
 from cfsdk_plugins.trainers.spread import Spread
 
 Figures = dict[str, float]
@@ -48,15 +47,23 @@ def resumable(
             yield history[-1]
 
 
-def descend(loss: Tensor, optimizer: Optimizer, rate: float, step: int) -> None:
+def descend(loss: Tensor, optimizer: Optimizer, rate: float, step: int, option: str = "learning_rate") -> None:
     """Take one step down a loss, with the gradient clipped to the norm 1."""
-    require_finite("the loss", loss, step + 1)
+    require_finite("the loss", loss, step + 1, option)
     (group,) = optimizer.param_groups
     group["lr"] = rate
     optimizer.zero_grad()
     loss.backward()
-    require_finite("the gradient", torch.nn.utils.clip_grad_norm_(group["params"], 1.0), step + 1)
+    require_finite("the gradient", torch.nn.utils.clip_grad_norm_(group["params"], 1.0), step + 1, option)
     optimizer.step()
+
+
+def require_finite(what: str, value: Tensor, step: int, option: str = "learning_rate") -> None:
+    if not value.isfinite():
+        raise UserError(
+            f"{what} is {value.item()} at step {step}. Lower trainer.{option}, or set any trainer.precision to "
+            "fp32, in a new run. The sets will be reused."
+        )
 
 
 def reset_accelerate() -> None:

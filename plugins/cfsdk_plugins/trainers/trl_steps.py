@@ -14,8 +14,7 @@ from cfsdk import Member, Question, Reward, UserError
 from cfsdk_plugins.models.loading import quietly
 from cfsdk_plugins.questions.replies import prompt_for, read_reply
 from cfsdk_plugins.trainers.options import GrpoOptions
-from cfsdk_plugins.trainers.schedule import require_finite
-from cfsdk_plugins.trainers.stepping import reset_accelerate
+from cfsdk_plugins.trainers.stepping import require_finite, reset_accelerate
 
 
 class _Private(GRPOTrainer):  # type: ignore[misc]

@@ -20,7 +20,7 @@ from cfsdk._errors import UserError
 from cfsdk._files import user_path, write_text
 from cfsdk._roles.evaluating import Outcome
 from cfsdk._run import Run
-from cfsdk._tables import Table
+from cfsdk._tables import Table, gain
 
 _KEY = (
     "Scores are % correct, untuned → tuned. A difference is between tuned models, with its paired 95% interval over "
@@ -79,7 +79,7 @@ def write_comparison(runs: Sequence[Run], to: str | Path | None, show: Sequence[
         [
             score.name,
             *(f"{s.before[score]:.1f} → {s.after[score]:.1f}" if score in s.after else "" for s in sides),
-            *("{:+.1f} ({:+.1f} to {:+.1f})".format(*found[pair]) if pair in found else "" for pair in pairs),
+            *(gain(*found[pair]) if pair in found else "" for pair in pairs),
         ]
         for score, found in gaps.items()
     ]

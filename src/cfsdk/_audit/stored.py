@@ -35,7 +35,7 @@ def read_audit(folder: RunFolder) -> dict[str, Any]:
 
 def update_audit(folder: RunFolder) -> dict[str, Any]:
     """Run the probes that need no model, unless the same code has run them on the same sets."""
-    seed, content = folder.config["seed"], folder.manifest["steps"].get("sets", {}).get("content")
+    seed, content = folder.config["seed"], folder.sets_hash
     key = digest(content, seed, module_digest(audit.__module__))
     found: dict[str, Any] = folder.read(_FILE, {})
     if found.get("key") != key:

@@ -10,8 +10,10 @@ from cfsdk._engine.layers import parse_yaml
 from cfsdk._errors import UserError
 
 ConfigFile = Annotated[Path | None, typer.Argument(help="A YAML file, laid over the preset.", show_default=False)]
-Preset = Annotated[str | None, typer.Option(metavar="NAME", help="quickstart, cpu (the default with --data) or paper.")]
-Data = Annotated[Path | None, typer.Option(metavar="PATH", help="COCO, a table, a folder or tar shards.")]
+Preset = Annotated[
+    str | None, typer.Option(metavar="NAME", help="quickstart, cpu (the default with --data), paper, dicap or defacto.")
+]
+Data = Annotated[Path | None, typer.Option(metavar="PATH", help="COCO, VQAv2, a table, a folder or tar shards.")]
 Out = Annotated[Path | None, typer.Option(metavar="DIR", help="The run folder. Default: a folder under runs/.")]
 Limit = Annotated[int | None, typer.Option(metavar="N", help="Read only the first N source images.")]
 Settings = Annotated[

@@ -123,10 +123,8 @@ def choose(registry: Registry, role: str, given: Any) -> Choice:
     if not isinstance(values, Mapping) or not isinstance(values.get("name"), str):
         raise UserError(f"give a {role}'s name, or a mapping with `name` and its options (got {given!r:.80}).")
     record = registry.find(role, values["name"])
-    try:
+    with blaming(record.name):
         options = validate(options_of(record), {key: value for key, value in values.items() if key != "name"})
-    except UserError as error:
-        raise UserError(f"{record.name}: {error}") from None
     return Choice(name=record.name, options=options, origin=record, incidental=_incidental(registry, options))
 
 
@@ -198,6 +196,8 @@ def as_source(registry: Registry, given: Any, preferred: str | None = None) -> A
     sources: list[PluginRecord] = [record for record in registry.records.values() if record.role == "source"]
     if not path.exists():
         near = suggestion(str(path), (record.name for record in sources))
+        if ("source", str(path)) in registry.records:
+            near = f" Correct the path, or choose the source of that name by --set data={path}."
         raise UserError(f"{path} does not exist.{near or ' Correct the path.'}")
     for record in sorted(sources, key=lambda record: record.name != preferred):
         with suppress(UserError):  # A broken plugin harms no other, and `cfsdk plugins` reports it.
@@ -217,12 +217,22 @@ def _section(registry: Registry, key: str, value: Any) -> Any:
         if key != "variators" and len({choice.name for choice in choices}) < len(choices):
             raise UserError(f"results are stored by name, so list each {MANY[key]} once.")
         return choices
-    if key in ("sets", "report"):
-        if not isinstance(value, Mapping):
-            example = "{size: 4}" if key == "sets" else "{tolerance: 2}"
-            raise UserError(f"give a mapping, such as {example} (got {value!r:.80}).")
-        return validate(SetOptions if key == "sets" else ReportOptions, value)
+    if key == "sets":
+        return validate(SetOptions, _mapping(value, "{size: 4}"))
+    if key == "report":
+        return report_options(value)
     if key != "seed":
         keys = Config.model_fields
         raise UserError(f"there is no such key.{suggestion(key, keys)} The keys are {', '.join(keys)}.")
     return value
+
+
+def report_options(given: Any) -> ReportOptions:
+    options: ReportOptions = validate(ReportOptions, _mapping(given, "{tolerance: 2}"))
+    return options
+
+
+def _mapping(given: Any, example: str) -> Mapping[str, Any]:
+    if not isinstance(given, Mapping):
+        raise UserError(f"give a mapping, such as {example} (got {given!r:.80}).")
+    return given

@@ -75,13 +75,13 @@ class Crew:
         return max(plugin.concurrency() for plugin in self.workers(stage))
 
     def prepare(self, stage: int, basis: Sequence[Shard], folder: Path) -> None:
-        """Fill a new folder by a stage's prepare step."""
+        """Fill a folder by a stage's prepare step."""
         if stage > RENDER:
             sets = (item for shard in basis for item in read_set_file(shard.file))
             self.filters[stage - RENDER - 1].prepare(sets, folder)
             return
         for split in ("train", "heldout"):  # Apart, so that nothing from a held-out photo can reach a training set.
-            (folder / split).mkdir()
+            (folder / split).mkdir(exist_ok=True)
             self.renderer.prepare(self._photos(basis, split), folder / split)
 
     def _photos(self, parsed: Sequence[Shard], split: str) -> Iterator[Any]:
@@ -119,7 +119,7 @@ class Crew:
         elif order.stage == VARY:
             for source in given.records(Parsed):
                 count = max(self.renderer.set_count(source.scene, options.per_source), 1)
-                for set_id in (f"{source.source_id}-{number}" for number in range(count)):
+                for set_id in (steps.set_id_of(source.source_id, number) for number in range(count)):
                     task = source.task(f"{seed}/vary", set_id, prepared)
                     work = _quiet(steps.plan, set_id, source, task, self.renderer, self.variators, options)
                     yield source.source_id, work

@@ -1,9 +1,9 @@
 """What an executor is given: a function of a shard's number, which also works in another process."""
 
 import platform
-from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 from uuid import uuid4
@@ -23,6 +23,7 @@ class Blueprint:
     """All that another process needs to build the same crew, and to know that it has."""
 
     config: Config
+    left_out: dict[str, str]
     records: Mapping[tuple[str, str], PluginRecord]
     cache: Path
     device: str | None
@@ -36,21 +37,27 @@ class Dispatch:
     """Makes shards with the pipeline's own crew. A pickled copy builds a crew where it arrives, once."""
 
     def __init__(
-        self, orders: Mapping[int, Order], crew: Crew, blueprint: Blueprint, advance: Callable[[int], None]
+        self,
+        orders: Mapping[int, Order],
+        crew: Crew,
+        blueprint: Blueprint,
+        jobs: Mapping[int, int],
+        advance: Callable[[int], None],
     ) -> None:
         self._orders, self._crew, self._blueprint, self._advance = orders, crew, blueprint, advance
-        self._shown = Counter[int]()
+        self._unshown = dict(jobs)
 
     def __call__(self, shard: int) -> None:
-        def advance(jobs: int) -> None:
-            self._shown[shard] += jobs
-            self._advance(jobs)
+        self._crew.make(self._orders[shard], partial(self._show, shard))
 
-        self._crew.make(self._orders[shard], advance)
+    def _show(self, shard: int, jobs: int) -> None:
+        jobs = min(jobs, self._unshown[shard])  # A renderer may ask for more sets than were counted on.
+        self._unshown[shard] -= jobs
+        self._advance(jobs)
 
-    def finished(self, shard: int, jobs: int) -> None:
+    def finished(self, shard: int) -> None:
         """Show the part of a shard's progress that was made elsewhere."""
-        self._advance(jobs - self._shown[shard])
+        self._show(shard, self._unshown[shard])
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _Remote, (self._orders, self._blueprint)
@@ -86,7 +93,8 @@ def _build(blueprint: Blueprint, stage: int) -> Crew:
     config, registry = blueprint.config, Registry()
     registry.records.update(blueprint.records)
     workshop = Workshop(registry, config.seed, blueprint.cache, blueprint.device, blueprint.progress)
-    Reading(config, workshop, {})  # It reads nothing unless a plugin asks for `context.samples`.
+    # This reads nothing unless a plugin asks for `context.samples`.
+    Reading(config, workshop, {}).left_out = blueprint.left_out
     crew = Crew(config, workshop)
     if any(map(workshop.needs_model, crew.used(stage))):
         workshop.context.model = workshop.build(config.model)

@@ -1,9 +1,13 @@
 """Summing up what was dropped, and stopping or warning when that is most of the data."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+
+from pydantic import BaseModel
 
 from cfsdk._data.sample import Dropped
+from cfsdk._engine.steps import split_set_id
+from cfsdk._engine.store import Shard
 from cfsdk._errors import UserError
 
 _BROKEN_PHOTOS = ("missing photo:", "unreadable photo:")
@@ -29,6 +33,17 @@ def require_usable(drops: Sequence[Dropped], records: int, most_broken: float) -
             f"data: {len(broken)} of {records} records are broken. Mend them, or go on without them by "
             f"--set data.most_broken=1.{commonest(broken)}"
         )
+
+
+class _Planned(BaseModel):
+    """A plan's id alone. Reading whole plans would keep the workers waiting."""
+
+    set_id: str
+
+
+def sources_in(planned: Iterable[Shard]) -> int:
+    """Count the source images that some shards hold plans for."""
+    return sum(len({split_set_id(plan.set_id)[0] for plan in shard.records(_Planned)}) for shard in planned)
 
 
 def low_yield(yielding: int, tried: int, drops: Sequence[Dropped], which: str) -> str | None:

@@ -1,7 +1,8 @@
 """Running an evaluator with its baselines, and adding up the outcomes."""
 
+import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -16,6 +17,12 @@ from cfsdk._roles.learning import Model
 
 Heldout = Callable[[], Iterable[CounterfactualSet]]
 
+# A summary holds the measures beside these. Any name that begins with "cfsdk" is kept for later keys.
+_OWN_KEYS = re.compile(
+    "score|interval|correct|n|coverage|ties|chance|text_only|text_only_scorer|measure_intervals|cells|change|average"
+    "|harmonic|own_sets|cut_captions|items_hash|splits|left_out|trained_on|cfsdk.*"
+)
+
 
 @dataclass(frozen=True)
 class Result:
@@ -29,6 +36,7 @@ class Result:
         cut: The texts that were too long for the model.
         before: The untuned model's result on the same items, if this is the tuned one's.
         harmonic: As for the evaluator.
+        own_sets: Whether the items come from the run's own sets.
     """
 
     outcomes: Sequence[Outcome]
@@ -38,6 +46,7 @@ class Result:
     cut: set[str] = field(default_factory=set)
     before: "Result | None" = None
     harmonic: bool = False
+    own_sets: bool = False
 
     def summary(self) -> dict[str, Any]:
         """Add up the outcomes, overall and by split. Scores are percentages."""
@@ -48,6 +57,7 @@ class Result:
             **self._part(None),
             "average": self.average,
             **({"harmonic": True} if self.harmonic else {}),
+            **({"own_sets": True} if self.own_sets else {}),
             "cut_captions": len(self.cut),
             "items_hash": digest(asked),
             "splits": {split: self._part(split) for split in splits},
@@ -97,13 +107,23 @@ def _cells(outcomes: Sequence[Outcome]) -> dict[str, float]:
 
 def measure(title: str, evaluator: Evaluator, score: Scorer, heldout: Heldout, before: Result | None = None) -> Result:
     """Run an evaluator. With `before`, its baselines are reused, and the changes from it are reported."""
-    found = list(evaluator.evaluate(score, heldout()))
+    own_sets = False
+
+    def watched() -> Iterator[CounterfactualSet]:
+        nonlocal own_sets
+        for item in heldout():
+            own_sets = True
+            yield item
+
+    found = list(evaluator.evaluate(score, watched()))
     outcomes = [outcome for outcome in found if not outcome.missing]
     if not outcomes:
         raise UserError(f"{title}: there is nothing to score. Check the evaluator's data.")
     ids = [(outcome.split, outcome.id) for outcome in outcomes]
     if repeated := [id for id, count in Counter(ids).items() if count > 1]:
         raise UserError(f'{title}: the item "{"/".join(repeated[0])}" comes twice. Give each item its own id.')
+    if taken := {name for outcome in outcomes for name in outcome.measures if _OWN_KEYS.fullmatch(name)}:
+        raise UserError(f'{title}: a result has a "{min(taken)}" of its own. Give that measure another name.')
 
     def same_items(others: Iterable[Outcome]) -> list[Outcome]:
         others = [outcome for outcome in others if not outcome.missing]
@@ -115,7 +135,8 @@ def measure(title: str, evaluator: Evaluator, score: Scorer, heldout: Heldout, b
         same_items(before.outcomes)
     blind = before.blind if before else baselines(outcomes, lambda s: same_items(evaluator.evaluate(s, heldout())))
     cut = score.cut if isinstance(score, ModelScorer) else set()
-    return Result(outcomes, [o for o in found if o.missing], blind, evaluator.average, cut, before, evaluator.harmonic)
+    missing = [outcome for outcome in found if outcome.missing]
+    return Result(outcomes, missing, blind, evaluator.average, cut, before, evaluator.harmonic, own_sets)
 
 
 def run_evaluator(

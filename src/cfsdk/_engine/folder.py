@@ -12,9 +12,9 @@ import yaml
 from filelock import FileLock, Timeout
 
 from cfsdk._data.sample import Dropped
-from cfsdk._engine.config import ReportOptions, validate
+from cfsdk._engine.config import ReportOptions, report_options
 from cfsdk._engine.layers import read_config, without
-from cfsdk._errors import UserError
+from cfsdk._errors import UserError, blaming
 from cfsdk._files import atomic_path, remove, remove_drafts, write_json, write_jsonl, write_text
 
 RUN_VERSION = 1
@@ -69,14 +69,20 @@ class RunFolder:
         return read_config(self.path / "config.yaml")
 
     @property
+    def sets_hash(self) -> str | None:
+        """Training goes by this, so sets that come out the same keep their adapter."""
+        content: str | None = self.manifest["steps"].get("sets", {}).get("content")
+        return content
+
+    @property
+    def drops(self) -> list[Dropped]:
+        return [Dropped(**drop) for drop in self.read("dropped.jsonl", [])]
+
+    @property
     def report_options(self) -> ReportOptions:
         given = self.config.get("report", {})
-        try:
-            if not isinstance(given, Mapping):
-                raise UserError(f"give a mapping, such as {{tolerance: 2}} (got {given!r:.80}).")
-            return validate(ReportOptions, given)
-        except UserError as error:
-            raise UserError(f"{self.path / 'config.yaml'}: report: {error}") from None
+        with blaming(f"{self.path / 'config.yaml'}: report"):
+            return report_options(given)
 
     def check(self, config: Mapping[str, Any]) -> None:
         """Refuse a folder that holds anything but a run of this same config."""

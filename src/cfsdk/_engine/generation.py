@@ -1,6 +1,6 @@
 """Running the stages that make sets, shard by shard, and resuming them."""
 
-from collections.abc import Callable, Generator, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import cached_property, partial
@@ -9,16 +9,15 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import Any
 
-from pydantic import BaseModel
-
 from cfsdk._data.sample import Dropped, Sample
 from cfsdk._engine import crew
 from cfsdk._engine.config import Config
 from cfsdk._engine.crew import Crew, Order, total
 from cfsdk._engine.custody import forgive, holding
 from cfsdk._engine.dispatch import Blueprint, Dispatch
-from cfsdk._engine.drops import low_yield, require_usable
+from cfsdk._engine.drops import low_yield, require_usable, sources_in
 from cfsdk._engine.fingerprint import digest, module_digest
+from cfsdk._engine.forecast import Forecast
 from cfsdk._engine.reading import Reading
 from cfsdk._engine.stages import PARSE, RENDER, VARY, Stage, Survey, survey
 from cfsdk._engine.store import Shard, records_table
@@ -30,8 +29,6 @@ from cfsdk._roles.plugin import Plugin
 
 SHARD_SIZE = 64
 _SHARDS_FOR_A_TRIAL = 5
-# For each pixel that the config allows. It is low because few sets are full or square, and some photos give none.
-_LEAST_BYTES_PER_PIXEL = 0.04
 
 
 class Generation:
@@ -102,25 +99,12 @@ class Generation:
         totals = (total(shard.usage for shard in found.stored.values()) for found in self.survey(stages))
         return {stage.name: used for stage, used in zip(stages, totals, strict=True) if used}
 
-    def _waiting(self, found: Survey) -> list[Sample]:
-        return [s for shard, content in enumerate(found.contents) if not content for s in self._samples(shard)]
-
-    def estimate(self, stages: list[Stage]) -> dict[str, dict[str, int]]:
-        """Return the plugins' guesses of what the missing shards would use, in the shape of `usage`."""
-        guesses = {}
-        for index, (stage, found) in enumerate(zip(stages, self.survey(stages), strict=True)):
-            samples, times = self._waiting(found), self._config.sets.per_source if index else 1
-            if samples and (used := total(plugin.estimate(samples) for plugin in self._crew.workers(index))):
-                guesses[stage.name] = {what: times * amount for what, amount in used.items()}
-        return guesses
-
-    def least_space(self, count: int) -> tuple[int, int]:
-        """Guess low how many bytes the first so many stages add to the cache, and how many to the run folder."""
-        stages = self.stages(count)
-        options, side = self._config.sets, _least_side(self._crew.renderer)
-        each = int(options.per_source * options.size * side**2 * _LEAST_BYTES_PER_PIXEL)
-        missing = sum(len(self._waiting(found)) for found in self.survey(stages)[RENDER:])
-        return each * missing, each * len(self.records) if len(stages) == len(self.names) else 0
+    def forecast(self, stages: Sequence[Stage]) -> Forecast:
+        waiting = [
+            [sample for shard, content in enumerate(found.contents) if not content for sample in self._samples(shard)]
+            for found in self.survey(stages)
+        ]
+        return Forecast(self._crew, self._config.sets, waiting, len(self.records))
 
     def try_a_sample(self, stages: list[Stage], adaptation: Adaptation | None) -> None:
         """Before much data is parsed, plan the sets of its first shard, and warn if there are few."""
@@ -130,13 +114,13 @@ class Generation:
         made = [self.survey(stages[:1])[0].stored[0]]
         with TemporaryDirectory(prefix=".trial-", dir=self._context.cache) as name:
             # A paid variator's replies would not serve the real stage, so then only the parser is tried.
-            if self._crew.needs(VARY) != "network" and not self.estimate(stages[: VARY + 1]).get("vary"):
+            if self._crew.needs(VARY) != "network" and not self.forecast(stages[: VARY + 1]).usage().get("vary"):
                 self._crew.prepare(VARY, made, Path(name))
                 made.append(Shard(Path(name, "plans.parquet")))
                 self._crew.make(Order(VARY, made[0], made[1], Path(name), False), lambda _: None)
             first = self.records[:SHARD_SIZE]
             drops = [r for r in first if isinstance(r, Dropped)] + [drop for shard in made for drop in shard.drops]
-            yielding = _sources_in(made[1:]) if made[1:] else made[0].rows
+            yielding = sources_in(made[1:]) if made[1:] else made[0].rows
         if warning := low_yield(yielding, len(first), drops, "the first"):
             self._context.progress.note(warning)
 
@@ -145,12 +129,12 @@ class Generation:
         if len(stages) - 1 == PARSE:
             require_usable(self.drops(stages), len(self.records), self._reading.source.options.most_broken)
         elif len(stages) - 1 == VARY:
-            yielding = _sources_in(self.survey(stages)[VARY].stored.values())
+            yielding = sources_in(self.survey(stages)[VARY].stored.values())
             if warning := low_yield(yielding, len(self.records), self.drops(stages), "the"):
                 self._context.progress.note(warning)
 
     def _blueprint(self, adaptation: Adaptation | None) -> Blueprint:
-        return Blueprint(self._config, adaptation=adaptation, **self._workshop.settings)
+        return Blueprint(self._config, self._reading.left_out, adaptation=adaptation, **self._workshop.settings)
 
     def run(
         self, stages: list[Stage], adaptation: Adaptation | None, share: slice = slice(None), retry: bool = False
@@ -188,8 +172,11 @@ class Generation:
         with holding(folder):
             if not folder.is_dir():
                 with atomic_path(folder) as draft:
-                    draft.mkdir()
-                    self._crew.prepare(len(stages) - 1, list(found[basis].stored.values()), draft)
+                    resumes = basis == PARSE and self._crew.renderer.resumes_preparing
+                    work = folder.with_name(f".{folder.name}.unfinished") if resumes else draft
+                    work.mkdir(exist_ok=True)
+                    self._crew.prepare(len(stages) - 1, list(found[basis].stored.values()), work)
+                    work.rename(draft)
 
     def _make(self, stages: list[Stage], shards: Sequence[int], blueprint: Blueprint, retry: bool) -> bool:
         """Make those of some shards of the last stage that are missing, and say whether there were any."""
@@ -209,10 +196,10 @@ class Generation:
         jobs = {number: times * order.given.rows for number, order in orders.items()}
         with self._context.progress.track(name, sum(jobs.values())) as advance:
             made_with = [self._workshop.installed(plugin) for plugin in self._crew.used(index)]
-            process = Dispatch(orders, self._crew, replace(blueprint, installed=made_with), advance)
+            process = Dispatch(orders, self._crew, replace(blueprint, installed=made_with), jobs, advance)
             with self._executing(process, orders, index) as finished:
                 for number in finished:
-                    process.finished(number, jobs[number])
+                    process.finished(number)
                     self._workshop.registry.hook.cfsdk_shard(stage=name, shard=number)
         for plugin in self.plugins(len(stages)):
             if plugin is not self._executor:
@@ -239,20 +226,3 @@ class Generation:
         if not shard.is_done():
             shard.write(records_table(map(self._reading.json, self._samples(number))))
         return shard
-
-
-class _Planned(BaseModel):
-    """A plan's id, which is its source's and a number. Reading whole plans would keep the workers waiting."""
-
-    set_id: str
-
-
-def _sources_in(planned: Iterable[Shard]) -> int:
-    return sum(len({plan.set_id.rpartition("-")[0] for plan in shard.records(_Planned)}) for shard in planned)
-
-
-def _least_side(renderer: Plugin) -> int:
-    if parts := [part for part in renderer.parts() if part.role == "renderer"]:
-        return min(map(_least_side, parts))
-    size = getattr(renderer.options, "size", None)
-    return size if isinstance(size, int) else 224

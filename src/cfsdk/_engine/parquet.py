@@ -15,6 +15,7 @@ from cfsdk._data.sample import Credit
 from cfsdk._data.scene import Scene
 from cfsdk._data.sets import CounterfactualSet, Member, Split
 from cfsdk._errors import UserError
+from cfsdk._files import user_path
 
 SETS_VERSION = 1
 
@@ -114,5 +115,5 @@ def set_files(path: Path) -> list[Path]:
 
 def read_sets(path: str | Path, split: Split | None = None) -> Iterator[CounterfactualSet]:
     """Yield the sets of a run folder, a `sets/` folder or one Parquet file, holding one shard in memory."""
-    for file in set_files(Path(path)):
+    for file in set_files(user_path(path)):
         yield from (item for item in read_set_file(file) if split in (None, item.split))

@@ -81,7 +81,7 @@ class Reading:
 
     def samples(self, split: Split | None = None) -> Sequence[Sample]:
         """Return what the source gave, up to the limit, or the usable part of it in one split."""
-        unusable = self._left_out if split == "train" else {}
+        unusable = self.left_out if split == "train" else {}
         return _Unpacking([self._packed[sample.id] for sample in self._bare(split) if sample.id not in unusable])
 
     def json(self, sample: Sample) -> str:
@@ -106,7 +106,8 @@ class Reading:
         return found
 
     @cached_property
-    def _left_out(self) -> dict[str, str]:
+    def left_out(self) -> dict[str, str]:
+        """The ids of the training photos that any evaluator scores, with the reasons."""
         reasons = {id: f"scored by {name}: {why}" for name, ids in self.overlaps.items() for id, why in ids.items()}
         if reasons and len(reasons) == len(self._bare("train")):
             raise UserError(
@@ -117,10 +118,10 @@ class Reading:
 
     @property
     def trained_on(self) -> list[Trace]:
-        return [trace for trace in self._training if trace.id not in self._left_out]
+        return [trace for trace in self._training if trace.id not in self.left_out]
 
     @cached_property
     def records(self) -> list[Sample | Dropped]:
         """A sample without its annotations, or the reason why there is none, for each source image."""
-        reasons = self._left_out
+        reasons = self.left_out
         return [Dropped(id=r.id, reason=reasons[r.id], stage="overlap") if r.id in reasons else r for r in self._read]

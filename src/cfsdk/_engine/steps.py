@@ -34,7 +34,7 @@ class Parsed(Value):
         return self.sample.id
 
     def task(self, seed: str, set_id: str, prepared: Path) -> Task:
-        number = int(set_id.rpartition("-")[2])
+        _, number = split_set_id(set_id)
         return Task(self.sample, self.scene, Random(f"{seed}/{set_id}"), prepared / self.split, number)
 
 
@@ -45,6 +45,15 @@ class Plan(Value):
     source: Parsed
     canvas: Canvas
     variants: tuple[Variant, ...]
+
+
+def set_id_of(source_id: str, number: int) -> str:
+    return f"{source_id}-{number}"
+
+
+def split_set_id(set_id: str) -> tuple[str, int]:
+    source_id, _, number = set_id.rpartition("-")
+    return source_id, int(number)
 
 
 def split_of(sample: Sample, heldout: float) -> Split:

@@ -49,7 +49,7 @@ class StoredSets(Sequence[CounterfactualSet]):
     def __getstate__(self) -> dict[str, Any]:
         return {**vars(self), "_files": {}}
 
-    def keep_first(self, members: int) -> int:
+    def _keep_first(self, members: int) -> int:
         """Keep only the first sets that together hold so many members, and return how many they do hold."""
         count = bisect_left(list(accumulate(self._sizes)), members) + 1
         del self._places[count:], self._sizes[count:]

@@ -15,7 +15,7 @@ from cfsdk._engine.folder import RunFolder
 from cfsdk._engine.parquet import read_sets
 from cfsdk._export.sets import SPLITS
 from cfsdk._files import write_text
-from cfsdk._tables import Table, as_markdown_text, markdown, spreadsheet
+from cfsdk._tables import Table, as_markdown_text, gain, markdown, spreadsheet
 
 _GENERATION = ("seed", "sets", "parser", "variators", "renderer", "filters")
 
@@ -68,7 +68,7 @@ def write_dataset_card(run: RunFolder, format: str, folder: Path, warnings: Sequ
 def write_model_card(run: RunFolder, folder: Path, preprocessing: Mapping[str, str], warnings: Sequence[str]) -> None:
     config, metrics, scores = run.config, run.read("metrics.json", {}), []
     for name, new in metrics.get("after", {}).items():
-        change = "{:+.1f} ({:+.1f} to {:+.1f})".format(new["change"]["score"], *new["change"]["interval"])
+        change = gain(new["change"]["score"], *new["change"]["interval"])
         scores.append([name, new["n"], f"{metrics['before'][name]['score']:.1f}", f"{new['score']:.1f}", change])
     base = str(config["model"].get("checkpoint", config["model"]["name"]))
     on_the_hub = re.fullmatch(r"\w[\w.-]*/[\w.-]+", base) and not Path(base).exists()

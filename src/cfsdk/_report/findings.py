@@ -25,7 +25,7 @@ def forgetting(metrics: Mapping[str, Any], tolerance: float) -> Iterator[str]:
 
 def measures_forgetting(metrics: Mapping[str, Any]) -> bool:
     """Say whether any evaluator scored something other than the run's own edits."""
-    return any(name != "heldout" for name in metrics.get("after", {}))
+    return any(name != "heldout" and not result.get("own_sets") for name, result in metrics.get("after", {}).items())
 
 
 def shortcuts(audit: Mapping[str, Any]) -> Iterator[str]:

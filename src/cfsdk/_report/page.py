@@ -11,7 +11,6 @@ import jinja2
 import yaml
 from markupsafe import Markup
 
-from cfsdk._data.sample import Dropped
 from cfsdk._engine.drops import count_drops
 from cfsdk._engine.folder import RunFolder
 from cfsdk._engine.parquet import read_sets
@@ -32,7 +31,7 @@ def render_page(folder: RunFolder, audit: Mapping[str, Any]) -> str:
     for item in read_sets(folder.path):
         gallery.consider(item)
         splits[item.split] += 1
-    drops = [Dropped(**drop) for drop in folder.read("dropped.jsonl", [])]
+    drops = folder.drops
     made, tolerance = folder.manifest["steps"].get("sets", {}), folder.report_options.tolerance
     templates = jinja2.Environment(
         loader=jinja2.PackageLoader("cfsdk._report"),

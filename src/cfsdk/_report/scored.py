@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from cfsdk._errors import UserError
+from cfsdk._engine.parquet import reading
 from cfsdk._report.sampling import data_url
 from cfsdk._report.thumbnails import VERDICTS
 from cfsdk._report.words import changed_words
@@ -55,10 +55,8 @@ def read_scored(run: Path) -> tuple[dict[str, dict[str, Group]], dict[Key, str]]
 
 
 def _table(file: Path) -> pa.Table:
-    try:
+    with reading(file):
         return pq.read_table(file)
-    except (OSError, pa.ArrowException) as error:
-        raise UserError(f"{file} is damaged ({error}). Delete it and repeat the command that made it.") from None
 
 
 def _card(old: dict[str, Any], new: dict[str, Any], images: list[bytes]) -> dict[str, Any]:

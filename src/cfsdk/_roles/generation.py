@@ -123,10 +123,13 @@ class Renderer(Plugin, ABC):
 
     Attributes:
         operations: The edits that it can draw on any clear entity. For finer control, override `offer`.
+        resumes_preparing: Whether `prepare` can take up a call that was stopped at any point. It is then given the
+            same photos again, with the folder as that call left it. Otherwise the folder is always empty.
     """
 
     role = "renderer"
     operations: ClassVar[tuple[str, ...]] = ()
+    resumes_preparing: ClassVar[bool] = False
 
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
         """Fill a folder with whatever needs the whole data set. It is called once for each split, and cached."""

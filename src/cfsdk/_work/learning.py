@@ -21,7 +21,7 @@ def key_of(parts: Parts, step: str) -> str:
     key = parts.workshop.key
     learning = [key(plugin) for plugin in (parts.model, parts.loss, parts.trainer)]
     settings = parts.config.seed, parts.config.sets.samples
-    trained = digest(parts.stored_sets, module_digest(Loss.__module__), learning, *settings)
+    trained = digest(parts.folder.sets_hash, module_digest(Loss.__module__), learning, *settings)
     if step == "train":
         return trained
     return digest(trained, module_digest(Result.__module__), [key(e) for e in parts.evaluators.values()])
@@ -51,7 +51,7 @@ def _training_sets(parts: Parts) -> StoredSets:
     sets, wanted = StoredSets(parts.out, "train"), parts.config.sets.samples
     if not sets:
         raise UserError("every set is held out, so there is none to train on. Raise --limit, or lower sets.heldout.")
-    if wanted and (held := sets.keep_first(wanted)) < wanted:
+    if wanted and (held := sets._keep_first(wanted)) < wanted:
         parts.progress.note(
             f"warning: the training sets hold {held:,} samples, and sets.samples is {wanted:,}. Raise "
             "data.limit, sets.size or sets.per_source in a new run."

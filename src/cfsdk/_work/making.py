@@ -38,7 +38,7 @@ def make_sets(parts: Parts, count: int, retry: bool) -> None:
     drops, usage = generation.drops(stages), generation.usage(stages)
     if whole:
         content = digest([shard.content for shard in filled.values()])
-        if content != parts.stored_sets:
+        if content != parts.folder.sets_hash:
             parts.reset("sets")
         folder.store_sets({number: shard.file for number, shard in filled.items()})
         folder.store_drops(drops)

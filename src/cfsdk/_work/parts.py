@@ -26,6 +26,7 @@ class Parts:
         self.evaluators: dict[str, Evaluator] = {choice.name: workshop.build(choice) for choice in config.evaluators}
         self.reading = Reading(config, workshop, self.evaluators)
         self.generation = Generation(config, workshop, self.reading)
+        self.has_model = False  # Whether the work that was last made `ready` uses the model.
 
     # These three import torch, so they are built only for work that needs them.
 
@@ -47,11 +48,6 @@ class Parts:
         return loss
 
     @property
-    def has_model(self) -> bool:
-        """Whether the work in hand uses the model."""
-        return hasattr(self.workshop.context, "model")
-
-    @property
     def adaptation(self) -> Adaptation | None:
         return self.trainer.adaptation() if self.has_model else None
 
@@ -67,7 +63,8 @@ class Parts:
     def ready(self, stages: int, goal: Goal, fetch: bool = True) -> None:
         plugins = self.generation.plugins(stages)
         evaluators = list(self.evaluators.values()) if goal == "evaluate" else []
-        if goal != "sets" or any(map(self.workshop.needs_model, plugins)):
+        self.has_model = goal != "sets" or any(map(self.workshop.needs_model, plugins))
+        if self.has_model:
             self.workshop.context.model = self.model
         learners = [] if goal == "sets" else [*evaluators, self.loss, self.trainer, self.model]
         self.workshop.ready([*learners, *plugins], fetch=False)
@@ -82,16 +79,10 @@ class Parts:
         if "sets" in self.folder.manifest["steps"]:
             return
         cache = self.workshop.context.cache
-        cached, kept = self.generation.least_space(count)
+        cached, kept = self.generation.forecast(self.generation.stages(count)).least_space()
         together = existing(cache).stat().st_dev == existing(self.out).stat().st_dev
         require_space(cache, cached + kept * together, "making the sets", "CFSDK_CACHE")
         require_space(self.out, kept, "storing the sets", "--out")
-
-    @property
-    def stored_sets(self) -> str | None:
-        """A hash of the run's sets. Training goes by it, so sets that come out the same keep their adapter."""
-        content: str | None = self.folder.manifest["steps"].get("sets", {}).get("content")
-        return content
 
     def reused(self, step: str, key: str) -> bool:
         if done := self.folder.is_done(step, key):

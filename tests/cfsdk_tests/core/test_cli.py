@@ -76,6 +76,7 @@ def test_a_dry_run_prints_a_config_and_writes_nothing(cli, quick):
         ("run --preset papr", 'Did you mean "paper"?'),
         ("run --preset cpu", '"path" is required'),
         ("run --data nowhere", "nowhere does not exist"),
+        ("run --data shapes", "--set data=shapes"),
         ("run --data .", "no source recognises"),
         ("run --data ~nobody-at-all/x", "does not exist"),
         ("run none.yaml", "no such config file"),

@@ -1,3 +1,4 @@
+import errno
 import os
 import shutil
 from pathlib import Path
@@ -7,6 +8,8 @@ import pytest
 import yaml
 
 from cfsdk import Pipeline, Run, UserError, hookimpl
+from cfsdk_plugins.renderers import banking
+from cfsdk_plugins.trainers import checkpoints
 from cfsdk_tests.support import faulty
 from cfsdk_tests.support.faulty import logged, pipeline, stored
 
@@ -126,3 +129,49 @@ def test_a_changed_photo_redoes_its_shard_and_whatever_may_paste_it(coco, render
     pipeline("run", data=coco, renderer=renderer).generate()
     assert (len(logged("after-parse")), len(logged("after-render"))) == (4 + 1, 4 + redone)
     assert len(logged("after-filter")) == 8  # The sets came out the same.
+
+
+@pytest.mark.parametrize(
+    "renderer", ["stitch", {"name": "mix", "renderers": ["faulty", "stitch"]}], ids=["alone", "mix"]
+)
+def test_cutting_out_resumes_at_the_photo_that_it_was_stopped_on(coco, monkeypatch, renderer):
+    cut, seen = banking._cut, []
+
+    def stopping(sample, scene, folder, *more):
+        entry = cut(sample, scene, folder, *more)
+        seen.append(sample.id)
+        if len(seen) in (4, 13):  # Once in each split.
+            with (folder / "index.jsonl").open("a") as index:
+                index.write('{"cutouts": [{"fi')
+            raise KeyboardInterrupt
+        return entry
+
+    def generate(out):
+        return stored(pipeline(out, data=coco, renderer=renderer, filters=[]).generate().path)
+
+    calm = generate("calm")
+    monkeypatch.setattr(banking, "_cut", stopping)
+    for _ in range(2):
+        with pytest.raises(KeyboardInterrupt):
+            generate("run")
+    assert generate("run") == calm
+    assert len(seen) == 12 + 2
+    assert not list(Path("cache-run").rglob("*.unfinished"))
+
+
+def test_a_full_disk_at_a_checkpoint_keeps_the_one_before(small, monkeypatch):
+    save, calls = checkpoints.save_file, []
+
+    def filling(tensors, file, notes):
+        calls.append(file)
+        if len(calls) == 2:
+            file.write_bytes(b"half")
+            raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
+        save(tensors, file, notes)
+
+    monkeypatch.setattr(checkpoints, "save_file", filling)
+    trainer = {"steps": 3, "checkpoint_every": 1}
+    with pytest.raises(UserError, match=r"No space left on device\. Make room"):
+        small(trainer=trainer).train()
+    small(trainer=trainer).train()
+    assert len(calls) == 3 + 1

@@ -74,16 +74,19 @@ def test_karpathys_file_is_read_by_split():
     def record(number, split, folder):
         sentences = [{"raw": f" Photo {number}.\n", "tokens": ["x"]}, {"tokens": ["a", "dog"]}]
         return {
-            "filepath": folder,
+            "filepath": f"{folder} ",
             "filename": f"{number}.jpg",
             "split": split,
             "sentences": sentences,
-            "cocoid": number,
+            "cocoid": float(number),
         }
 
     images = [record(1, "train", "train2014"), record(2, "restval", "val2014"), record(3, "test", "val2014"), {}]
     write(
-        {"k/dataset_coco.json": {"images": images}, **{f"k/{i['filepath']}/{i['filename']}": PNG for i in images[:3]}}
+        {
+            "k/dataset_coco.json": {"images": images},
+            **{f"k/{i['filepath'].strip()}/{i['filename']}": PNG for i in images[:3]},
+        }
     )
     train = {"1": ("Photo 1.", "a dog"), "2": ("Photo 2.", "a dog"), "record 3": "bad record"}
     assert read("k/dataset_coco.json") == train

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pyarrow.parquet as pq
@@ -10,7 +11,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from cfsdk import Block, Outcome, Photo, Pipeline, UserError
+from cfsdk import Block, Evaluator, Outcome, Photo, Pipeline, UserError
+from cfsdk._engine import dispatch
 from cfsdk._engine.averages import Average
 from cfsdk._engine.evaluation import measure
 from cfsdk._engine.scorer import ModelScorer
@@ -119,6 +121,39 @@ def test_stored_layers_are_taken_up_where_another_run_left_them(create, siglip, 
     expected = tuned.encode_texts(["a star"])
     plain._network.text.steps[0] = None
     assert np.allclose(plain.encode_texts(["a star"]), expected, atol=1e-6)
+
+
+def test_no_key_of_a_result_can_be_a_measures_name(small):
+    class Measuring(Evaluator):
+        name = "mine"
+
+        def evaluate(self, score, heldout):
+            yield Outcome("1", "all", True, measures={self.name: False}, blind=0)
+
+    result = small(evaluators=[Measuring()], trainer={"steps": 1}).evaluate()["after"].popitem()[1]
+    assert (result.pop("mine"), result["splits"]["all"].pop("mine")) == (0, 0)
+    for Measuring.name in {*result, *result["splits"]["all"]}:
+        with pytest.raises(UserError, match="Give that measure another name"):
+            measure("mine", Measuring(), None, list)
+
+
+def test_a_worker_is_not_shown_the_photos_that_are_scored(coco):
+    def training_ids(context):
+        return [sample.id for sample in context.samples("train")]
+
+    class Scoring(Evaluator):
+        def photos(self):
+            return sorted((coco / "train2017").iterdir())[:4]
+
+        def evaluate(self, score, heldout):
+            return ()
+
+    parts = Pipeline(data=coco, filters=[], evaluators=[Scoring()], progress=False)._parts
+    blueprint = replace(
+        parts.generation._blueprint(None), installed=[parts.workshop.installed(parts.generation._crew.parser)]
+    )
+    assert parts.reading.left_out
+    assert training_ids(dispatch._build(blueprint, 0).parser.context) == training_ids(parts.workshop.context)
 
 
 def test_holding_nothing_out_is_refused_before_any_work(small, tmp_path):

@@ -42,7 +42,7 @@ def vqa(tmp_path):
 @pytest.fixture
 def defacto(vqa, vlm):
     def make(out="run", **more):
-        trainer = {"text_layers": "all", "warmup_steps": 2, "steps": 3, "group_size": 2, "checkpoint_every": 3}
+        trainer = {"text_layers": "all", "supervised_steps": 2, "steps": 3, "group_size": 2, "checkpoint_every": 3}
         config = {"model": {"checkpoint": vlm, "reply_tokens": 4}, "trainer": trainer, "renderer": {"size": 128}}
         return Pipeline(config, **{"data": vqa, **more}, preset="defacto", out=out, progress=False)
 
@@ -68,6 +68,7 @@ def test_the_preset_runs_to_a_report_and_resumes_to_the_same_adapter(defacto, in
 
     run = make("run").run()
     assert "changed by a random mask" in (run.path / "report.html").read_text()
+    assert "Forgetting was not measured" in (run.path / "report.html").read_text()
     assert run.metrics["after"]["evidence"]["n"] == len(list(run.sets("heldout"))) > 0
     resumed = interrupted(lambda **more: make("resumed", **more), 4)
     for file in ("adapter/adapter_model.safetensors", "training.jsonl"):
@@ -78,7 +79,7 @@ def test_a_plugins_reward_rises_on_a_tiny_model_and_trl_reports_nothing(defacto,
     pytest.importorskip("trl")
     monkeypatch.delenv("CI", raising=False)
     monkeypatch.setattr("trl.trainer.base_trainer.send_telemetry", lambda **_: pytest.fail("a report was sent"))
-    trainer = {"rewards": ["vowels"], "warmup_steps": 0, "steps": 10, "group_size": 12, "learning_rate": 0.01}
+    trainer = {"rewards": ["vowels"], "supervised_steps": 0, "steps": 10, "group_size": 12, "learning_rate": 0.01}
     run = defacto(plugins=[Offer()], trainer=trainer, limit=1, sets={"heldout": 0}, evaluators=[]).train()
     earned = [json.loads(line)["vowels"] for line in (run.path / "training.jsonl").read_text().splitlines()]
     assert np.mean(earned[-3:]) > 2 * np.mean(earned[:3])
@@ -136,11 +137,11 @@ boxes = st.builds(lambda x, y: Box(x0=x[0], x1=x[1], y0=y[0], y1=y[1]), spans, s
 
 @given(st.lists(boxes, min_size=1, max_size=3), st.integers())
 def test_a_random_mask_has_the_area_of_the_evidence_and_does_not_touch_it(evidence, seed):
-    taken = replies.covered(evidence, masks.GRID)
+    taken = masks.covered(evidence, masks.GRID)
     others = masks.elsewhere(list(map(masks.snapped, evidence)), Random(seed))
     assert others or taken.mean() > 0.25
     if others:
-        cells = replies.covered(others, masks.GRID)
+        cells = masks.covered(others, masks.GRID)
         assert cells.sum() == taken.sum()
         assert not (cells & binary_dilation(taken, np.ones((3, 3)))).any()
 
