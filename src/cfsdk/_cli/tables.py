@@ -64,7 +64,7 @@ def print_changes(metrics: Mapping[str, Any]) -> None:
     """Print a run's scores before and after, with the paired interval of each change."""
     rows = []
     for (label, old), (_, new) in zip(_parts(metrics["before"]), _parts(metrics["after"]), strict=True):
-        change = gain(new["change"]["score"], *new["change"]["interval"])
+        change = _tables.gain(new["change"]["score"], *new["change"]["interval"])
         rows.append([label, str(new["n"]), *map(_number, (old["score"], new["score"])), change])
         rows[-1] += map(_number, (new["chance"], new["text_only"]))
     if rows:
