@@ -23,6 +23,7 @@ class Grpo(Trainer):
 
     Options = GrpoOptions
     options: GrpoOptions
+    uses_loss = False
 
     @cached_property
     def _rewards(self) -> dict[str, tuple[Reward, float]]:

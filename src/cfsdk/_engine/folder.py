@@ -75,6 +75,11 @@ class RunFolder:
         return content
 
     @property
+    def uses_loss(self) -> bool:
+        """Whether the config's loss had a part in the training."""
+        return bool(self.manifest["steps"].get("train", {}).get("uses_loss", True))
+
+    @property
     def drops(self) -> list[Dropped]:
         return [Dropped(**drop) for drop in self.read("dropped.jsonl", [])]
 

@@ -75,7 +75,7 @@ def write_model_card(run: RunFolder, folder: Path, preprocessing: Mapping[str, s
     _write_card(
         folder,
         "model",
-        {key: config[key] for key in (*_GENERATION, "loss", "trainer")},
+        {key: config[key] for key in (*_GENERATION, "loss", "trainer") if key != "loss" or run.uses_loss},
         base=base if on_the_hub else Path(base).name,
         on_the_hub=on_the_hub,
         adaptation=run.manifest["steps"]["train"].get("adaptation"),

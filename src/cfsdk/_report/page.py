@@ -55,6 +55,7 @@ def render_page(folder: RunFolder, audit: Mapping[str, Any]) -> str:
         groups=groups,
         verdicts=list(VERDICTS.values()),
         curve=curve(folder.read("training.jsonl", [])),
+        uses_loss=folder.uses_loss,
         sources=made.get("sources"),
         usage=made.get("usage", {}),
         splits=splits,

@@ -204,10 +204,12 @@ class Trainer(Plugin, ABC):
     Attributes:
         distributed: Whether it can share its work. Under `accelerate launch`, `train` is then called in every process,
             with `torch.distributed` set up. Only the first process's figures and adapter are kept.
+        uses_loss: Whether it learns from the run's loss. If not, the report and the model card do not name that.
     """
 
     role = "trainer"
     distributed: ClassVar[bool] = False
+    uses_loss: ClassVar[bool] = True
 
     def adaptation(self) -> Adaptation | None:
         """Say where LoRA will go, if anywhere."""

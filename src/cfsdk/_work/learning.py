@@ -42,7 +42,9 @@ def train(parts: Parts) -> None:
         parts.model.save_adapter(draft)
     write_jsonl(parts.out / "training.jsonl", history)
     adaptation = parts.trainer.adaptation()
-    parts.folder.finish("train", key, adaptation=adaptation and adaptation.model_dump())
+    parts.folder.finish(
+        "train", key, adaptation=adaptation and adaptation.model_dump(), uses_loss=parts.trainer.uses_loss
+    )
     remove(parts.out / "checkpoints")
     hook.cfsdk_stage(stage="train", reused=False)
 

@@ -39,9 +39,9 @@ def test_run_eval_export_and_report_agree(cli, quick, siglip):
         scored = cli("eval", model, "--benchmark", "heldout", "--data", "moved", "--json")
         result, stored = json.loads(scored.out)["heldout"], metrics[when]["heldout"]
         assert result.pop("trained_on", None) == (0 if model == "moved" else None)
-        # Only a run has two models to compare, and photos to leave out.
+        # Only a run has two models to compare, photos to leave out, and sets of its own.
         splits = {name: without(part, "change") for name, part in stored["splits"].items()}
-        assert result == {**without(stored, "change", "left_out"), "splits": splits}
+        assert result == {**without(stored, "change", "left_out", "own_sets"), "splits": splits}
     before, after = (pq.read_table(f"moved/outcomes/{when}.parquet") for when in ("before", "after"))
     assert before != after
     Path("moved/report.html").unlink()

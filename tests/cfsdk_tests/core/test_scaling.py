@@ -27,6 +27,24 @@ def test_workers_give_the_same_bytes_and_outlive_deaths(executor, plain, cues):
     assert len(loads) == len(set(loads)) <= 3
 
 
+def test_a_given_ray_is_joined_and_left_running(plain):
+    ray = pytest.importorskip("ray")
+    cluster = pytest.importorskip("ray.cluster_utils").Cluster()
+    head = cluster.add_node(num_cpus=1, include_dashboard=False, object_store_memory=10**8)
+    try:
+        pipeline("run", executor={"name": "ray", "address": cluster.address}).generate("parse")
+        assert not ray.is_initialized()
+        assert head.remaining_processes_alive()
+        ray.init(cluster.address)
+        assert len(ray._private.state.jobs()) == 2
+    finally:
+        ray.shutdown()
+        cluster.shutdown()
+    pipeline("run").generate()
+    assert stored("run") == plain
+    assert len(logged("after-parse")) == 4
+
+
 def test_stitched_photos_are_the_same_from_any_number_of_workers(coco):
     def sets(out, executor):
         renderer = {"name": "mix", "renderers": ["stitch", "retouch", "reframe"]}

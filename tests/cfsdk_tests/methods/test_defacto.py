@@ -67,8 +67,8 @@ def test_the_preset_runs_to_a_report_and_resumes_to_the_same_adapter(defacto, in
         return defacto(out, plugins=[Offer(), *plugins], trainer={"rewards": ["answer", "evidence", "vowels"]})
 
     run = make("run").run()
-    assert "changed by a random mask" in (run.path / "report.html").read_text()
-    assert "Forgetting was not measured" in (run.path / "report.html").read_text()
+    for words in ("changed by a random mask", "Forgetting was not measured", "was tuned by the trainer grpo."):
+        assert words in (run.path / "report.html").read_text()
     assert run.metrics["after"]["evidence"]["n"] == len(list(run.sets("heldout"))) > 0
     resumed = interrupted(lambda **more: make("resumed", **more), 4)
     for file in ("adapter/adapter_model.safetensors", "training.jsonl"):
