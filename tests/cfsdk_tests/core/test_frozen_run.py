@@ -1,4 +1,4 @@
-"""A run folder in format 1, of drawn shapes and a tiny random SigLIP. Every version must open it as it is."""
+"""A run folder, prompts and questions in format 1, of shapes and a tiny random SigLIP. Every version must open them."""
 
 import json
 import shutil
@@ -8,7 +8,7 @@ import pyarrow.parquet as pq
 import pytest
 import torch
 
-from cfsdk import Pipeline, Run
+from cfsdk import Block, Pipeline, Run, create, read_sets
 from cfsdk_tests import support
 
 
@@ -40,3 +40,26 @@ def test_its_adapter_gives_the_stored_scores(run, exported):
     Pipeline.benchmark(model, {"name": "heldout", "data": "run"}, items="items.parquet")
     torch.testing.assert_close(scores("items.parquet"), scores("run/outcomes/after.parquet"), atol=1e-5, rtol=0)
     assert not torch.allclose(scores("items.parquet"), scores("run/outcomes/before.parquet"), atol=1e-3)
+
+
+def prompted_scores(run, adapter):
+    model, item = create("model", {"name": "prompted", "checkpoint": "base"}), next(run.sets())
+    if adapter:
+        model.load_adapter(Path(adapter))
+    return model.score([Block((item.members[0].image,), tuple(c.text for c in item.captions))]).blocks[0][0]
+
+
+def test_stored_prompts_give_the_scores_that_they_gave(run):
+    wanted = torch.tensor([0.19792, 0.23655, 0.13055, 0.12395])
+    torch.testing.assert_close(prompted_scores(run, "prompts"), wanted, atol=1e-4, rtol=0)
+    assert not torch.allclose(prompted_scores(run, None), wanted, atol=1e-2)
+
+
+def test_stored_questions_read_whole(run):
+    item = next(read_sets("questions.parquet"))
+    asked = [question for member in item.members for question in member.scene.questions]
+    assert [(q.text, q.answers, q.hidden, [e.name for e in q.evidence]) for q in asked] == [
+        ("What color is the cross?", ("yellow",), False, ["cross"]),
+        ("What color is the cross?", ("yellow",), False, ["cross"]),
+        ("What color is the cross?", ("yellow",), True, ["cross"]),
+    ]
