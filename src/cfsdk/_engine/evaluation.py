@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 from cfsdk._data.sets import CounterfactualSet
@@ -140,10 +141,15 @@ def measure(title: str, evaluator: Evaluator, score: Scorer, heldout: Heldout, b
 
 
 def run_evaluator(
-    title: str, evaluator: Evaluator, model: Model, heldout: Heldout, before: Result | None = None
+    title: str,
+    evaluator: Evaluator,
+    model: Model,
+    heldout: Heldout,
+    before: Result | None = None,
+    journal: Path | None = None,
 ) -> Result:
     progress = evaluator.context.progress
-    result = measure(title, evaluator, ModelScorer(model, title, progress), heldout, before)
+    result = measure(title, evaluator, ModelScorer(model, title, progress, journal), heldout, before)
     if result.missing:
         progress.note(f"warning: {title}: {len(result.missing)} items have no image, and are left out")
     if result.cut:

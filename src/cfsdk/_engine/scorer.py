@@ -2,14 +2,16 @@
 
 from collections.abc import Callable, Hashable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from functools import cache, partial
 from itertools import product
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from numpy.typing import NDArray
 
 from cfsdk._data.photo import Photo
+from cfsdk._engine.journal import Journal
 from cfsdk._errors import UserError
 from cfsdk._progress import Progress
 from cfsdk._roles.evaluating import Request, Scorer
@@ -30,8 +32,10 @@ class ModelScorer(Scorer):
         cut: The texts that it was asked about and that are too long for the model.
     """
 
-    def __init__(self, model: Model, title: str, progress: Progress) -> None:
+    def __init__(self, model: Model, title: str, progress: Progress, journal: Path | None = None) -> None:
+        """The model's answers are kept in the folder `journal`, and taken from there if they are asked for again."""
         self._model, self._title, self._progress = model, title, progress
+        self._journal = Journal(journal, progress)
         self._read = cache(model.read)
         self.cut: set[str] = set()
 
@@ -66,7 +70,8 @@ class ModelScorer(Scorer):
         with self._progress.track(f"{self._title}, replies", len(photos)) as advance:
             for start in range(0, len(photos), _AT_ONCE):
                 with _blaming(some := photos[start : start + _AT_ONCE]):
-                    replies += self._model.generate([photo.read() for photo in some], prompts[start : start + _AT_ONCE])
+                    asked = [photo.read() for photo in some], list(prompts[start : start + _AT_ONCE])
+                    replies += self._journal.texts(asked, partial(self._model.generate, *asked))
                 advance(len(some))
         return replies
 
@@ -101,22 +106,29 @@ class ModelScorer(Scorer):
                 some = tiles[start : start + _TILE[0]]
                 parts = [(requests[index][0][rows], requests[index][1][columns]) for index, rows, columns in some]
                 with _blaming([photo for photos, _ in parts for photo in photos]):
-                    blocks = [Block(tuple(p.read() for p in photos), tuple(texts), whole) for photos, texts in parts]
-                    scores = self._model.score(blocks).blocks
+                    scores = self._score([Block(tuple(p.read() for p in ps), tuple(ts), whole) for ps, ts in parts])
                 for (index, rows, columns), block in zip(some, scores, strict=True):
                     answers[index][rows, columns] = self._finite(block)
                 advance(len(some))
         return answers
 
+    def _score(self, blocks: Sequence[Block]) -> "list[Tensor]":
+        asked = [(block.images, block.texts, block.whole) for block in blocks]
+        return self._journal.tensors(["blocks", asked], lambda: self._model.score(blocks).blocks)
+
     def _images(self, photos: Sequence[Photo], whole: bool) -> "Tensor":
         def encode(some: Sequence[Photo]) -> "Tensor":
             with _blaming(some):
-                return self._model.encode_images([photo.read() for photo in some], whole)
+                asked = [photo.read() for photo in some], whole
+                return self._journal.tensors(["images", asked], lambda: [self._model.encode_images(*asked)])[0]
 
         return self._encode("images", photos, encode)
 
     def _texts(self, texts: Sequence[str]) -> "Tensor":
-        return self._encode("captions", texts, self._model.encode_texts)
+        def encode(some: Sequence[str]) -> "Tensor":
+            return self._journal.tensors(["texts", some], lambda: [self._model.encode_texts(some)])[0]
+
+        return self._encode("captions", texts, encode)
 
     def _encode(self, what: str, inputs: Sequence[Any], encode: "Callable[[Sequence[Any]], Tensor]") -> "Tensor":
         import torch

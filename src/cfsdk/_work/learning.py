@@ -33,6 +33,7 @@ def train(parts: Parts) -> None:
         return
     sets = _training_sets(parts)
     parts.reset("train")
+    remove(parts.out / "scoring" / "after")
     history: list[dict[str, float]] = []
     with ranks.summon(key):
         for figures in _steps(parts, sets, key):
@@ -93,12 +94,15 @@ def evaluate(parts: Parts) -> None:
     write_thumbnails(parts.out / "thumbnails.parquet", after, parts.config.seed)
     write_json(parts.out / "metrics.json", metrics)
     parts.folder.finish("evaluate", key)
+    remove(parts.out / "scoring")
     parts.workshop.registry.hook.cfsdk_stage(stage="evaluate", reused=False)
 
 
 def _score(parts: Parts, when: str, before: Mapping[str, Result]) -> dict[str, Result]:
     heldout = partial(read_sets, parts.out, "heldout")
+    key = digest(key_of(parts, "train"), module_digest(Result.__module__), parts.workshop.context.device)
+    journal = parts.out / "scoring" / when / key
     return {
-        name: run_evaluator(f"{name} {when}", evaluator, parts.model, heldout, before.get(name))
+        name: run_evaluator(f"{name} {when}", evaluator, parts.model, heldout, before.get(name), journal)
         for name, evaluator in parts.evaluators.items()
     }
