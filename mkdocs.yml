@@ -16,6 +16,7 @@ nav:
       - Run an ablation: ablation.md
       - Read the report: report.md
       - Train a grounded model: grounded.md
+      - Compare visual reasoners: reasoners.md
       - Search with a model: search.md
       - Export a model or sets: export.md
       - Write a plugin: extending.md

@@ -5,5 +5,3 @@ plain fine-tuning:
 text-only negatives: {trainer.train_on: captions}
 retrieved partners: {trainer.train_on: retrieved}
 edited images: {trainer.train_on: edited}
-"all together, second head": {trainer.seed: 1}
-"all together, third head": {trainer.seed: 2}

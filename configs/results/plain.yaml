@@ -2,7 +2,6 @@
 #   cfsdk ablate configs/results/plain.yaml --rows configs/results/plain.rows.yaml \
 #     --show 'axes/group,axes/group-*,sugarcrepe,zero-shot,retrieval' --out runs/plain-controls
 data: data/coco
-filters: [duplicates]  # So that the sets are those of the grounded preset.
 evaluators:
   - {name: axes, data: data/coco, split: test, per_photo: 1}
   - {name: sugarcrepe, data: data/sugarcrepe, images: data/coco/test}

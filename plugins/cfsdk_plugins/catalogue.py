@@ -14,7 +14,7 @@ from cfsdk_plugins.models.options import (
     SmolVlmOptions,
     TransformersOptions,
 )
-from cfsdk_plugins.trainers.options import LoraOptions
+from cfsdk_plugins.trainers.options import HeadOptions, LoraOptions
 
 _PLUGINS = {
     "source": {
@@ -85,6 +85,7 @@ _PLUGINS = {
     },
     "trainer": {
         "lora": ("trainers.lora:Lora", "LoRA on the chosen towers and layers."),
+        "head": ("trainers.head:HeadTrainer", "Trains a head on frozen patches, from groups of two images."),
     },
     "evaluator": {
         "heldout": ("evaluators.heldout:Heldout", "Text, image and group scores on sets from unseen photos."),
@@ -124,6 +125,7 @@ _OPTIONS: dict[str, type[Options]] = {
     "multi-choice": MultiChoiceOptions,
     "twins": TwinsOptions,
     "lora": LoraOptions,
+    "head": HeadOptions,
 }
 
 

@@ -15,6 +15,13 @@ class TransformersOptions(CheckpointOptions):
     """How many images or texts go through the frozen layers at once."""
 
 
+class RerankerOptions(TransformersOptions):
+    checkpoint: CheckpointName = "google/siglip2-base-patch16-224"
+    """A hub id or a folder of a CLIP, SigLIP or SigLIP 2 model, or the folder of this model's own export."""
+    shortlist: int = Field(100, ge=1)
+    """How many of the base model's best images a search ranks again."""
+
+
 class OpenClipOptions(CheckpointOptions):
     checkpoint: CheckpointName = "ViT-B-32:laion2b_s34b_b79k"
     """ARCHITECTURE:TAG as open_clip lists them, a hub id, a folder with `open_clip_config.json`, or a weights file."""

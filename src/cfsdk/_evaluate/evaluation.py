@@ -37,6 +37,7 @@ class Result:
         before: The untuned model's result on the same items, if this is the tuned one's.
         harmonic: As for the evaluator.
         own_sets: Whether the items come from the run's own sets.
+        fell_back: As for `ModelScorer`.
     """
 
     outcomes: Sequence[Outcome]
@@ -47,6 +48,7 @@ class Result:
     before: "Result | None" = None
     harmonic: bool = False
     own_sets: bool = False
+    fell_back: dict[str, bool] = field(default_factory=dict)
 
     def summary(self) -> dict[str, Any]:
         """Add up the outcomes, overall and by split. Scores are percentages."""
@@ -59,6 +61,7 @@ class Result:
             **({"harmonic": True} if self.harmonic else {}),
             **({"own_sets": True} if self.own_sets else {}),
             "cut_captions": len(self.cut),
+            **({"cfsdk_fallbacks": fallbacks} if (fallbacks := sum(self.fell_back.values())) else {}),
             "items_hash": digest(asked),
             "splits": {split: self._part(split) for split in splits},
         }
@@ -139,9 +142,9 @@ def measure(title: str, evaluator: Evaluator, score: Scorer, heldout: Heldout, b
     if before:
         same_items(before.outcomes)
     blind = before.blind if before else baselines(outcomes, lambda s: same_items(evaluator.evaluate(s, heldout())))
-    cut = score.cut if isinstance(score, ModelScorer) else set()
+    cut, fell_back = (score.cut, score.fell_back) if isinstance(score, ModelScorer) else (set(), {})
     missing = [outcome for outcome in found if outcome.missing]
-    return Result(outcomes, missing, blind, evaluator.average, cut, before, evaluator.harmonic, own_sets)
+    return Result(outcomes, missing, blind, evaluator.average, cut, before, evaluator.harmonic, own_sets, fell_back)
 
 
 def run_evaluator(
@@ -158,4 +161,9 @@ def run_evaluator(
         progress.note(f"warning: {title}: {len(result.missing)} items have no image, and are left out")
     if result.cut:
         progress.note(f"{title}: {len(result.cut)} captions are too long for the model, and are cut")
+    if some := [text for text, fell in result.fell_back.items() if fell]:
+        progress.note(
+            f"{title}: {len(some)} of {len(result.fell_back)} captions, such as {some[0][:60]!r}, are not understood, "
+            "and get the model's fallback score"
+        )
     return result

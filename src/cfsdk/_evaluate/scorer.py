@@ -33,12 +33,14 @@ class ModelScorer(Scorer):
 
     Attributes:
         cut: The texts that it was asked about and that are too long for the model.
+        fell_back: For each text that it was asked about, whether the model used a simpler method than its own.
     """
 
     def __init__(self, model: Model, title: str, progress: Progress, folder: Path | None = None) -> None:
         """A stopped run finds its answers again in `folder`, which must stand for one model on one device."""
         self._model, self._title, self._progress, self._read = model, title, progress, cache(model.read)
         self._cache, self.cut = folder and DiskCache(folder, ""), set[str]()
+        self.fell_back: dict[str, bool] = {}
 
     def __call__(self, requests: Sequence[Request], whole: bool = False) -> list[NDArray[np.float32]]:
         import torch
@@ -82,6 +84,7 @@ class ModelScorer(Scorer):
         """Map each text to the first that reads the same."""
         first: dict[Hashable, str] = {}
         self.cut.update(text for text in texts if self._read(text)[1])
+        self.fell_back |= {text: self._model.falls_back(text) for text in texts}
         return {text: first.setdefault(self._read(text)[0], text) for text in texts}
 
     def _by_features(self, requests: Sequence[Request], whole: bool) -> list[NDArray[np.float32]]:

@@ -90,6 +90,10 @@ class Model(Plugin, ABC):
         """Return what the model sees of a text, such as its token ids, and whether it had to be cut to fit."""
         return text, False
 
+    def falls_back(self, text: str) -> bool:
+        """Say whether it cannot apply its own method to a text, and uses a simpler one. Results count such texts."""
+        return False
+
     @abstractmethod
     def encode_images(self, images: Sequence[bytes], whole: bool) -> "Tensor":
         """Return features with one row for each encoded image. `whole` is as in `Block`."""

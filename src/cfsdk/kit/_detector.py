@@ -73,7 +73,7 @@ class Detector(Pretrained):
         """The same for some images. Those of one size share a pass; padding the others would change what is found."""
         scenes, complete = {}, frozenset(self.classes.values())
         for (width, height), places in map_reduce(range(len(images)), lambda place: images[place].size).items():
-            for place, outputs in zip(places, self._outputs([images[place] for place in places]), strict=True):
+            for place, outputs in zip(places, self.outputs([images[place] for place in places]), strict=True):
                 entities = self.entities(outputs[:, 4:], outputs[:, :4], self.classes, self.options)
                 scenes[place] = Scene(entities=entities, complete=complete, aspect=width / height)
         return [scenes[place] for place in range(len(images))]
@@ -107,8 +107,11 @@ class Detector(Pretrained):
                 entities.append(Entity(id=str(len(entities)), name=name, box=box, clear=clear))
         return tuple(entities)
 
-    def _outputs(self, images: Sequence[Image.Image]) -> NDArray[Any]:
-        """Return (images, queries, values): a box's centre, width and height, and then each class's probability."""
+    def outputs(self, images: Sequence[Image.Image]) -> NDArray[Any]:
+        """Return (images, queries, values): a box's centre, width and height, and then each class's probability.
+
+        The images must be of one size.
+        """
         import torch
 
         def run(rows: list[int]) -> "Tensor":

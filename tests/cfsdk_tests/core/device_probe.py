@@ -69,6 +69,8 @@ def runs(siglip, clip):
             "evaluators": ["heldout"],
         },
     )
+    for name in ("film", "modules"):
+        yield name, {"limit": 6, **head, "model": {"name": name, **model}, "loss": "multi-choice", "evaluators": []}
     yield (
         "side-code",
         {

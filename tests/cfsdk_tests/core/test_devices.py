@@ -21,6 +21,8 @@ ON_DEVICE = {
     "cpu": ["filter:clip", "train", "evaluate"],
     "diffusion": ["render", "filter:detector", "filter:vqa", "train"],
     "grounded": ["train", "evaluate"],
+    "film": ["train"],
+    "modules": ["train"],
     "side-code": ["train"],
     "dicap": ["render", "train", "evaluate"],
     **({"defacto": ["train", "evaluate"]} if find_spec("trl") else {}),

@@ -175,3 +175,14 @@ def test_withheld_combinations_leave_training_and_stay_held_out(small):
 
     assert ("red", "square") in shown("heldout") - shown("train")
     assert {("blue", "square"), ("red", "circle")} <= shown("train")
+
+
+def test_a_combination_that_is_never_named_may_still_be_seen(small):
+    withhold = {"name": "withhold", "combinations": ["red square"], "never": "named"}
+    run = small(filters=[withhold], data={"limit": 80}).generate()
+    said = {
+        split: " ".join(c.text for item in run.sets(split) for c in item.captions) for split in ("train", "heldout")
+    }
+    assert ("red square" in said["train"], "red square" in said["heldout"]) == (False, True)
+    entities = (e for item in run.sets("train") for member in item.members for e in member.scene.entities)
+    assert ("red", "square") in {(e.attributes["colour"], e.name) for e in entities}

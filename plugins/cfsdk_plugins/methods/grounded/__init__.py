@@ -3,17 +3,13 @@
 from pathlib import Path
 
 from cfsdk import PluginRecord, hookimpl
-from cfsdk_plugins.methods.grounded.options import GroundedOptions, HeadOptions
+from cfsdk_plugins.methods.grounded.options import GroundedOptions
 
 
 @hookimpl
 def cfsdk_plugins() -> list[PluginRecord]:
     model = "A frozen CLIP or SigLIP, with a small head that reads where each word is in the image."
-    trainer = "Trains the head of the model `grounded` on groups of two images and two captions."
-    return [
-        PluginRecord("model", "grounded", f"{__name__}.model:Grounded", model, GroundedOptions),
-        PluginRecord("trainer", "head", f"{__name__}.trainer:HeadTrainer", trainer, HeadOptions),
-    ]
+    return [PluginRecord("model", "grounded", f"{__name__}.model:Grounded", model, GroundedOptions)]
 
 
 @hookimpl

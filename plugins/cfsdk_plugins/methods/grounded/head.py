@@ -1,7 +1,8 @@
 """The learnt part of the grounded model."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import torch
 from torch import Tensor, nn
@@ -9,6 +10,7 @@ from torch.nn.functional import dropout, gelu
 from torch.nn.utils.rnn import pack_padded_sequence, pad_packed_sequence
 
 from cfsdk_plugins.methods.grounded.maps import PLACES, STATISTICS, standardised, statistics
+from cfsdk_plugins.models.patches import PatchHead
 
 _WORD, _STATE, _DERIVED = 48, 128, 16
 _TEMPERATURE = 0.75
@@ -59,29 +61,22 @@ class _Transformer(nn.Module):
         return states
 
 
-class Head(nn.Module):
+class Head(PatchHead):
     """Scores a pair as the sum, over its words, of what the reader asks of each word times what the image shows of it.
 
-    It starts at zero. It has no rule for any relation: "left" and "no" mean what the sets teach it.
+    It has no rule for any relation: "left" and "no" mean what the sets teach it. Keywords have vectors of their own,
+    since the base model reads "left" much as "right".
 
     Attributes:
-        kind: The name of its reader.
-        keywords: The words that have vectors of their own, since the base model reads "left" much as "right".
         place_words: Only a caption with one of these is scored by where its words are.
         idioms: Phrases in which such a word does not count.
-        share: Scales its output. It is below 1 in an export that is blended toward the base.
     """
 
-    share: Tensor
-
-    def __init__(
-        self, reader: str, width: int, keywords: Sequence[str], place_words: Sequence[str], idioms: Sequence[str]
-    ) -> None:
-        super().__init__()
-        self.kind, self.keywords = reader, {word: row for row, word in enumerate(keywords, 1)}
-        self.place_words, self.idioms = list(place_words), list(idioms)
-        self.embed, self.marks = nn.Linear(width, _WORD), nn.Embedding(1 + len(keywords), _WORD, padding_idx=0)
-        self.reader = {"gru": _Gru, "transformer": _Transformer}[reader]()
+    def __init__(self, notes: Mapping[str, Any], width: int) -> None:
+        super().__init__(notes)
+        self.place_words, self.idioms = list(notes["place_words"]), list(notes["idioms"])
+        self.embed, self.marks = nn.Linear(width, _WORD), nn.Embedding(1 + len(self.keywords), _WORD, padding_idx=0)
+        self.reader = {"gru": _Gru, "transformer": _Transformer}[notes["reader"]]()
         self.bag, self.own = nn.Linear(_WORD, _STATE), nn.Linear(_WORD, _STATE)
         self.found = nn.Linear(_SEEN - PLACES, 1)
         self.derive = nn.Sequential(
@@ -90,11 +85,6 @@ class Head(nn.Module):
         self.ask = nn.Linear(_STATE, _SEEN + _DERIVED + 1)
         nn.init.zeros_(self.ask.weight)
         nn.init.zeros_(self.ask.bias)
-        self.register_buffer("share", torch.ones(()))
-
-    def heeds(self, words: Sequence[str]) -> bool:
-        """Say whether it scores a caption. One that has none of its keywords is left to the base model."""
-        return not self.keywords or any(word in self.keywords for word in words)
 
     def places(self, words: Sequence[str]) -> bool:
         """Say whether a caption tells where something is."""

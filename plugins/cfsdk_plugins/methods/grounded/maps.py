@@ -1,29 +1,13 @@
-"""Where a word is in an image: the patches in the space of the texts, and the statistics of a word's map."""
+"""Where a word is in an image: the statistics of its map."""
 
 from math import isqrt
-from typing import Any
 
 import torch
 from torch import Tensor
-from torch.nn.functional import avg_pool2d, linear, normalize
+from torch.nn.functional import avg_pool2d
 
 STATISTICS, PLACES = 13, 4
 """How many numbers `statistics` gives for a map, and how many of the first of them say where the word is."""
-
-
-def patches_of(model: Any, tokens: Tensor) -> Tensor:
-    """Return (images, patches, width) unit vectors: what the image's embedding would be if it attended to one patch.
-
-    `tokens` are what SigLIP's pooling head reads, or what CLIP's last layer does.
-    """
-    vision = model.vision_model
-    if model.config.model_type == "clip":
-        last = vision.encoder.layers[-1]
-        values = last.self_attn.out_proj(last.self_attn.v_proj(last.layer_norm1(tokens[:, 1:])))
-        return normalize(model.visual_projection(vision.post_layernorm(values)), dim=-1)
-    attention = vision.head.attention
-    values = linear(tokens, attention.in_proj_weight.chunk(3)[2], attention.in_proj_bias.chunk(3)[2])
-    return normalize(attention.out_proj(values), dim=-1)
 
 
 def smoothed(maps: Tensor) -> Tensor:

@@ -104,6 +104,8 @@ class LoadedModel:
             raise UserError(f"a text must be a string (got {type(wrong[0]).__name__}). {order}")
         if cut := [text for text in texts if self.model.read(text)[1]]:
             self._warn(f"warning: {len(cut)} texts, such as {cut[0][:40]!r}, are too long for the model, and are cut")
+        if odd := [text for text in texts if self.model.falls_back(text)]:
+            self._warn(f"{len(odd)} texts, such as {odd[0][:40]!r}, are not understood, and get the fallback score")
         return texts
 
     def _score(self, photos: Sequence[Photo], texts: Sequence[str], work: int) -> NDArray[np.float32]:

@@ -15,10 +15,10 @@ import cfsdk
 from cfsdk import Block, Caption, Claim, CounterfactualSet, Edit, Located, Member, Pair, Pipeline, Thing, UserError
 from cfsdk._tools.ablation.grid import cross
 from cfsdk.kit import nouns
-from cfsdk_plugins.methods.grounded.maps import patches_of
-from cfsdk_plugins.methods.grounded.model import Grounded, words_of
-from cfsdk_plugins.methods.grounded.noise import WordNoise, swapped
+from cfsdk_plugins.methods.grounded.model import Grounded
+from cfsdk_plugins.models.patches import patches_of, words_of
 from cfsdk_plugins.trainers.groups import Groups
+from cfsdk_plugins.trainers.word_noise import WordNoise, swapped
 from cfsdk_tests.support import photos
 from cfsdk_tests.support.scenes import at, scene
 
@@ -76,7 +76,7 @@ def test_a_caption_without_a_keyword_keeps_exactly_its_base_score(create, siglip
 
 def test_noise_keeps_the_words_that_carry_the_fact():
     pairs = [mirror_set(0, name).members[1].pairs[0] for name in ("dog", "teddy bear")]
-    noise, rng = WordNoise(pairs, ["Two puppies asleep on the left"], 0.4), Random(0)
+    noise, rng = WordNoise(pairs, ["Two puppies asleep on the left"], 0.4, words_of), Random(0)
     assert noise.keywords == ["left", "right"]
     read = [noise.apply(rng, "a dog on the left") for _ in range(200)]
     assert all(
@@ -89,7 +89,7 @@ def test_noise_keeps_the_words_that_carry_the_fact():
 
 def test_only_a_caption_about_a_place_is_scored_by_where_its_words_are(create, siglip, monkeypatch):
     pairs = mirror_set(0, "dog").members[1].pairs
-    noise = WordNoise(pairs, ["Food left over", "A cat on the left"], 0.4)
+    noise = WordNoise(pairs, ["Food left over", "A cat on the left"], 0.4, words_of)
     assert (noise.place_words, noise.idioms) == (["left", "right"], ["food left", "left over"])
     model, rows = with_random_head(create("model", "grounded", checkpoint=siglip)), torch.randn(17, 32) / 5
     turned = {b"upright": rows, b"turned": torch.cat([rows[:1], rows[1:].flip(0)])}

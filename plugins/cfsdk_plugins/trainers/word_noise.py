@@ -1,13 +1,12 @@
 """Garbling the training captions, so that the head learns their facts and not their wordings."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import combinations, pairwise
 from random import Random
 
 from cfsdk import Pair
 from cfsdk.kit import nouns
-from cfsdk_plugins.methods.grounded.model import words_of
 from cfsdk_plugins.trainers.groups import is_about_place
 from cfsdk_plugins.trainers.renaming import things_in
 
@@ -24,8 +23,11 @@ class WordNoise:
         vocabulary: Every word that it may give.
     """
 
-    def __init__(self, pairs: Sequence[Pair], own: Sequence[str], chance: float) -> None:
-        """`own` holds the photos' own captions, which widen the choice of words."""
+    def __init__(
+        self, pairs: Sequence[Pair], own: Sequence[str], chance: float, words_of: Callable[[str], list[str]]
+    ) -> None:
+        """`own` holds the photos' own captions, which widen the choice of words. `words_of` is the model's."""
+        self._words_of = words_of
         used, telling, placing = Counter[str](), Counter[str](), set[str]()
         for pair in pairs:
             before, after = set(words_of(pair.before.text)), set(words_of(pair.after.text))
@@ -50,7 +52,7 @@ class WordNoise:
 
     def apply(self, rng: Random, text: str) -> list[str]:
         """Return the words that the head is to read for a caption."""
-        words, noisy = words_of(text), []
+        words, noisy = self._words_of(text), []
         if not (self._chance and self._strays):
             return words
         if text in self._orderless and rng.random() < 0.5:

@@ -1,0 +1,203 @@
+"""Reading a caption as a claim.
+
+It finds the things that a caption names, and attaches each denial, number, colour and place to one of them. Other words
+are passed over, so a claim may say less than its caption.
+"""
+
+import re
+from collections.abc import Iterator, Sequence
+from functools import lru_cache
+from itertools import accumulate, dropwhile
+
+from cfsdk import Absent, Claim, Count, Exists, Located, Related, Term, Thing
+from cfsdk.kit import colours, nouns
+from cfsdk.kit.nouns import Mention, words
+
+KINDS = {
+    "animal": words("bird, cat, dog, horse, sheep, cow, elephant, bear, zebra, giraffe"),
+    "vehicle": words("bicycle, car, motorcycle, airplane, bus, train, truck, boat"),
+    "fruit": words("banana, apple, orange"),
+}
+"""Wider nouns, and the categories that each covers."""
+
+_BREAKS = words("and, but, while, whereas, though, although, yet") + tuple(",;.")
+_DETERMINERS = words("a, an, the, any, this, that, some, one")
+_PREPOSITIONS = words("on, in, at, to, with, near, by, from, for, next, behind, beside, under, above, below")
+_PICTURE = words("photo, photograph, picture, image, frame, shot, scene, view, sight, snapshot, composition, screen")
+
+_NO = words("no, without, neither, nor, zero, lacks, lacking, lack, minus, sans, except, excluding, excludes, devoid")
+_NOT = words("not, never, nowhere")
+_GONE = words("absent, missing, gone")
+_AFTER_NO = words("a, an, any, the, single, one, even, sign, signs, trace, of, visible, other, pair, piece")
+_SHOWN = words("visible, present, there, here, seen, shown, pictured, included, appear, found, show, anywhere")
+
+_NUMBERS = {word: n for word, n in nouns.NUMBERS.items() if word not in ("a", "an")} | {"1": 1}
+_NUMBERS |= {"single": 1, "lone": 1, "solitary": 1, "trio": 3}
+_COUNTING = words("number, count, total, tally, amount, many")
+_BOUNDS = words("least, most, than")  # "At least two" is no count.
+
+_SIDES = {
+    word: side
+    for side, listed in {
+        "left": "left, leftmost",
+        "right": "right, rightmost",
+        "top": "top, topmost, upper, uppermost, higher, above, over",
+        "bottom": "bottom, lower, lowermost, below, under, beneath, underneath",
+    }.items()
+    for word in words(listed)
+}
+_NEED_AN_OBJECT = words("above, over, below, under, beneath, underneath")
+_BEFORE_A_SIDE = words("the, its, s, far, farther, further, upper, lower, top, bottom, to, frame")
+_AFTER_A_SIDE = words("hand, side, half, part, edge, corner, portion, section, area, region, end, up, down")
+_COMPARING = words("than, compared, relative, relation, respect, comparison")
+_PREDICATES = {"left": "left of", "right": "right of", "top": "above", "bottom": "below"}
+
+
+class _Unparsed(Exception):
+    """The caption says something of a thing that no claim can express."""
+
+
+@lru_cache(maxsize=65536)
+def parse(text: str, names: frozenset[str]) -> Claim | None:
+    """Return what a caption claims of these categories, or None if it names none or cannot be read safely."""
+    try:
+        terms = list(_Caption(text, names).terms())
+    except _Unparsed:
+        return None
+    return Claim.of(*terms) if terms else None
+
+
+def categories(thing: Thing, names: Sequence[str]) -> list[str]:
+    """Return those of some categories that a parsed thing may be. A bike may be a bicycle or a motorcycle."""
+    word = thing.alias or thing.name
+    return [name for name in names if word in nouns.words_for(name) or name in KINDS.get(word, ())]
+
+
+class _Caption:
+    def __init__(self, text: str, names: frozenset[str]) -> None:
+        self.tokens = re.findall(r"[^\W_]+|[.,;]", re.sub(r"n['’]t\b|(?<=\bcan)not\b", " not", text.lower()))  # noqa: RUF001
+        self.clauses = list(accumulate(token in _BREAKS for token in self.tokens))
+        # `find_mentions` leaves out what is denied, so it is not shown the denials.
+        affirmed = " ".join("x" if token in (*_NO, *_NOT) else token for token in self.tokens)
+        self.mentions = nouns.find_mentions(affirmed, names | {k for k in KINDS if names.intersection(KINDS[k])})
+
+    def terms(self) -> Iterator[Term]:
+        if not self.mentions:
+            return
+        denied, counts, places = set(self._denied()), dict(self._counts()), list(self._places())
+        placed = {mention for subject, _, other in places for mention in (subject, other)}
+        if denied & placed:  # "No dog on the left" allows one on the right.
+            raise _Unparsed
+        for subject, side, other in places:
+            if other:
+                yield Related(subject=self._thing(subject), predicate=_PREDICATES[side], object=self._thing(other))
+            else:
+                yield Located.model_validate({"thing": self._thing(subject), "side": side})
+        for mention in self.mentions:
+            if mention in denied:
+                yield Absent(thing=self._thing(mention))
+            elif mention in counts:
+                yield Count(thing=self._thing(mention), n=counts[mention])
+            elif mention not in placed:
+                yield Exists(thing=self._thing(mention))
+
+    def _word(self, at: int) -> str:
+        return self.tokens[at] if 0 <= at < len(self.tokens) else "."
+
+    def _rest(self, at: int) -> list[str]:
+        """Return the words that follow one in its clause."""
+        return [word for i, word in enumerate(self.tokens) if i > at and self.clauses[i] == self.clauses[at]]
+
+    def _around(self, at: int) -> tuple[list[Mention], list[Mention]]:
+        """Return the mentions of a word's clause that end before it and after it, the nearest first."""
+        near = [mention for mention in self.mentions if self.clauses[mention.span[1] - 1] == self.clauses[at]]
+        return [m for m in near[::-1] if m.span[1] <= at], [m for m in near if m.span[1] > at]
+
+    def _next(self, at: int) -> tuple[Mention | None, list[str]]:
+        """Return the mention that a word stands in or before, and the words between the two."""
+        mention = next((m for m in self.mentions if m.span[1] > at), None)
+        gap = self.tokens[at + 1 : mention.span[0]] if mention else []
+        return (None, []) if set(gap).intersection(_BREAKS) else (mention, gap)
+
+    def _thing(self, mention: Mention) -> Thing:
+        named, end = list(mention.colours), mention.span[1]
+        if not named:  # "The bus is red", or "a man in red".
+            for at, word in enumerate(self._rest(end - 1), end):
+                last = self._word(at + 1) in (*_BREAKS, *_PREPOSITIONS) and self._around(at)[0][:1] == [mention]
+                named += [colours.SPELLINGS[word]] if word in colours.SPELLINGS and last else []
+        known = {"colour": named[0]} if len(named) == 1 and named[0] in colours.NAMES else {}
+        name = mention.word if mention.word in mention.names else mention.names[0]
+        return Thing(name=name, alias=None if name == mention.word else mention.word, attributes=known)
+
+    def _denied(self) -> Iterator[Mention]:
+        for at, word in enumerate(self.tokens):
+            if word not in (*_NO, *_NOT, *_GONE):
+                continue
+            (mention, gap), (before, _), rest = self._next(at), self._around(at), self._rest(at)
+            if word in _NOT:  # "Does not show a dog", but not "is not on a bed".
+                applies = len(gap) <= 3 and not set(gap).intersection(_PREPOSITIONS)
+            else:
+                applies = set(gap) <= set(_AFTER_NO)
+            if mention and applies:
+                yield mention
+                for other in self.mentions[self.mentions.index(mention) + 1 :]:
+                    if other.link != "or":
+                        break
+                    yield other
+            elif word not in _NO and before and (word in _GONE or not rest or set(rest) & {*_SHOWN, *_PICTURE}):
+                yield before[0]
+            else:
+                raise _Unparsed
+
+    def _counts(self) -> Iterator[tuple[Mention, int]]:
+        for at, word in enumerate(self.tokens):
+            if word not in _NUMBERS or (word == "one" and self._word(at - 1) in ("this", "that")):
+                continue
+            (mention, gap), (before, _) = self._next(at), self._around(at)
+            bounded = self._word(at - 1) in _BOUNDS or self._word(at + 1) == "or"
+            if mention and len(gap) <= 2 and not set(gap) & {*_PREPOSITIONS, *_DETERMINERS}:
+                if bounded:
+                    raise _Unparsed
+                yield mention, _NUMBERS[word]
+            elif not bounded and (not self._rest(at) or set(self.tokens[:at]).intersection(_COUNTING)):
+                earlier = before or [m for m in self.mentions[::-1] if m.span[1] <= at]
+                yield from ((counted, _NUMBERS[word]) for counted in earlier[:1])
+
+    def _places(self) -> Iterator[tuple[Mention, str, Mention | None]]:
+        """Yield each thing that is placed, its side, and the thing that this is measured from, if any."""
+        for at, word in enumerate(self.tokens):
+            if word not in _SIDES or not self._is_place(at):
+                continue
+            before, after = self._around(at)
+            earlier, later = (
+                [m for m in self.mentions[::-1] if m.span[1] <= at],
+                [m for m in self.mentions if m.span[1] > at],
+            )
+            other = self._reference(at)
+            subject = next((m for m in (*before, *after, *earlier, *later) if m != other), None)
+            rest = list(dropwhile(_AFTER_A_SIDE.__contains__, self._rest(at)))
+            if not other and (self._word(at - 1) == "its" or rest[:1] == ["it"] or rest[:2] == ["of", "it"]):
+                other = next((m for m in earlier if m != subject), None)
+            # "The top of a hill" and "under a tree" place a thing by something that is not known.
+            elsewhere = word in _NEED_AN_OBJECT or (rest[:1] == ["of"] and not set(rest[:4]).intersection(_PICTURE))
+            if subject and (other or not elsewhere):
+                yield subject, _SIDES[word], other
+
+    def _is_place(self, at: int) -> bool:
+        """Tell "on the left" from "food left on a plate", "right next to" and "on top of"."""
+        word, last, then = self.tokens[at], self._word(at - 1), self._word(at + 1)
+        if word not in _PREDICATES:
+            return True
+        follows = then in (*_AFTER_A_SIDE, "of", "than")
+        return (last, word) != ("on", "top") and (last in _BEFORE_A_SIDE or follows)
+
+    def _reference(self, at: int) -> Mention | None:
+        """Return the thing that a place is measured from, if the caption names one."""
+        mention, gap = self._next(at)
+        gap = [word for word in gap if word not in _AFTER_A_SIDE]
+        if mention and gap == ([] if self.tokens[at] in _NEED_AN_OBJECT else ["of"]):
+            return mention
+        if self._word(at - 1) == "s":  # "On the cat's left".
+            return next((m for m in self.mentions if m.span[1] == at - 1), None)
+        compared = (self._next(i) for i, word in enumerate(self.tokens) if word in _COMPARING)
+        return next((mention for mention, gap in compared if mention and len(gap) <= 1), None)
