@@ -23,12 +23,13 @@ KINDS = {
 _BREAKS = words("and, but, while, whereas, though, although, yet") + tuple(",;.")
 _DETERMINERS = words("a, an, the, any, this, that, some, one")
 _PREPOSITIONS = words("on, in, at, to, with, near, by, from, for, next, behind, beside, under, above, below")
+_MEASURE = re.compile(r"\b(?:pairs? of (?=skis|scissors)|pieces? of )")
 _PICTURE = words("photo, photograph, picture, image, frame, shot, scene, view, sight, snapshot, composition, screen")
 
 _NO = words("no, without, neither, nor, zero, lacks, lacking, lack, minus, sans, except, excluding, excludes, devoid")
 _NOT = words("not, never, nowhere")
 _GONE = words("absent, missing, gone")
-_AFTER_NO = words("a, an, any, the, single, one, even, sign, signs, trace, of, visible, other, pair, piece")
+_AFTER_NO = words("a, an, any, the, single, one, even, sign, signs, trace, of, visible, other")
 _SHOWN = words("visible, present, there, here, seen, shown, pictured, included, appear, found, show, anywhere")
 
 _NUMBERS = {word: n for word, n in nouns.NUMBERS.items() if word not in ("a", "an")} | {"1": 1}
@@ -75,7 +76,8 @@ def categories(thing: Thing, names: Sequence[str]) -> list[str]:
 
 class _Caption:
     def __init__(self, text: str, names: frozenset[str]) -> None:
-        self.tokens = re.findall(r"[^\W_]+|[.,;]", re.sub(r"n['’]t\b|(?<=\bcan)not\b", " not", text.lower()))  # noqa: RUF001
+        text = re.sub(r"n['’]t\b|(?<=\bcan)not\b", " not", text.lower())  # noqa: RUF001
+        self.tokens = re.findall(r"[^\W_]+|[.,;]", _MEASURE.sub("", text))
         self.clauses = list(accumulate(token in _BREAKS for token in self.tokens))
         # `find_mentions` leaves out what is denied, so it is not shown the denials.
         affirmed = " ".join("x" if token in (*_NO, *_NOT) else token for token in self.tokens)
@@ -135,7 +137,7 @@ class _Caption:
                 continue
             (mention, gap), (before, _), rest = self._next(at), self._around(at), self._rest(at)
             if word in _NOT:  # "Does not show a dog", but not "is not on a bed".
-                applies = len(gap) <= 3 and not set(gap).intersection(_PREPOSITIONS)
+                applies = len(set(gap).difference(_AFTER_NO)) <= 3 and not set(gap).intersection(_PREPOSITIONS)
             else:
                 applies = set(gap) <= set(_AFTER_NO)
             if mention and applies:
