@@ -36,9 +36,9 @@ trainer:
   batch_size: 24
   optimizer: muon
   learning_rate: 0.001
-  anchor: 60
-  score_anchor: 1
-  replay: 1
+  anchor: 20
+  score_anchor: 0.1
+  replay: 4
 evaluators: [heldout, heldout-retrieval]
 validated_by: heldout
 executor: local
@@ -67,7 +67,7 @@ formerly:
   renderer:
     renderers: [{name: retouch, turn: 0}, {name: reframe, turn: 1}]
   model: {checkpoint: google/siglip-base-patch16-224}
-  trainer: {sides: auto, anchor: 100, score_anchor: 0.5}
+  trainer: {sides: auto, anchor: 100, score_anchor: 0.5, replay: 1}
   unannotated:
     parser: {min_area: 0.015, unnamed_area: 0, clothes: false}
     renderer:

@@ -99,7 +99,7 @@ class HeadOptions(Options):
     """The share of the groups in which a pair of captions gets images from other sets, whose scenes decide it."""
     noise: float = Field(0.25, ge=0, le=0.5)
     """How often idle words are added to a training caption, dropped or replaced, so that new wordings do no harm."""
-    anchor: float = Field(0.12, ge=0)
+    anchor: float = Field(0.4, ge=0)
     """The weight of keeping the head's output at zero on the photos' own captions, which limits forgetting."""
     replay: float = Field(0.4, ge=0)
     """The weight of preferring a photo's own caption to the same words with two of them swapped."""
