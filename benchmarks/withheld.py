@@ -35,7 +35,7 @@ class SeesShapes(Symbolic):
         unseen: list[str] = []  # noqa: RUF012
         colour_blind: bool = False
 
-    names = tuple(sorted(OUTLINES))
+    names, export_format = tuple(sorted(OUTLINES)), "sees-shapes"
 
     def blobs(self, image: Image.Image) -> list[tuple[Box, np.ndarray]]:
         """Return each shape's box, and its crop as the classifier sees it."""

@@ -22,7 +22,7 @@ from cfsdk_plugins.models.options import RerankerOptions
 K = TypeVar("K", bound=Hashable)
 H = TypeVar("H", bound="PatchHead")
 
-_FILE = "head.safetensors"
+_FILE, _MODEL_FILE = "head.safetensors", "cfsdk_model.json"
 _MOST_WORDS = 64
 _KEPT_IMAGES, _KEPT_TEXTS = 2048, 50_000  # In memory: 1.2 GB and 150 MB for a base-sized model.
 
@@ -122,10 +122,12 @@ class PatchEncoder(DualEncoder, Generic[H]):
     @cached_property
     def head(self) -> H | None:
         """An exported folder brings its own."""
-        if not (self.checkpoint.is_local and (file := self.checkpoint.root / _FILE).is_file()):
+        if not any((self.checkpoint.folder / name).is_file() for name in (_FILE, _MODEL_FILE)):
+            if not self.context.samples():  # A run has yet to train it.
+                self.context.progress.note("warning: the model has no trained head, so it scores as its base does")
             return None
         with self.checkpoint.loading("Export the model again."):
-            return self._read_head(file)
+            return self._read_head(self.checkpoint.file(_FILE))
 
     def unload(self) -> None:
         super().unload()
@@ -257,4 +259,4 @@ class PatchEncoder(DualEncoder, Generic[H]):
     def write(self, folder: Path) -> None:
         super().write(folder)
         self._write_head(folder / _FILE)
-        (folder / "cfsdk_model.json").write_text(json.dumps({"name": self.export_format}))
+        (folder / _MODEL_FILE).write_text(json.dumps({"name": self.export_format, "shortlist": self.shortlist}))

@@ -25,8 +25,8 @@ def model_config(registry: Registry, model: str | Path, options: Mapping[str, An
     if not path.exists() and str(model) in registry.of_role("model"):
         return {"name": str(model), **options}
     given = {"checkpoint": str(model), **options}
-    if own := _named_by(path):
-        given = own | given if options.get("name") in (None, own["name"]) else given
+    if own := _named_by(path if path.exists() else _from_the_hub(str(model), options.get("revision"))):
+        given = overlay(own, given) if options.get("name") in (None, own["name"]) else given
     return given if "name" in given else {"name": _reader(registry, str(given["checkpoint"])), **given}
 
 
@@ -40,8 +40,18 @@ def require_own_model(config: Mapping[str, Any]) -> None:
         )
 
 
-def _named_by(folder: Path) -> dict[str, Any] | None:
-    if not (folder / _MODEL_FILE).is_file():
+def _from_the_hub(name: str, revision: str | None) -> Path | None:
+    """Return the folder of a repository, with the file that names its model if it has one."""
+    try:
+        root = (checkpoint := Checkpoint(name, revision)).root
+    except UserError:
+        return None  # It is no checkpoint of transformers. The model that is chosen will read it, or say why not.
+    checkpoint.download(_MODEL_FILE)
+    return root
+
+
+def _named_by(folder: Path | None) -> dict[str, Any] | None:
+    if not folder or not (folder / _MODEL_FILE).is_file():
         return None
     if "name" not in (own := Checkpoint(str(folder)).read(_MODEL_FILE)):
         raise UserError(f'{folder / _MODEL_FILE} has no "name" of a model. Export the model again.')

@@ -1,7 +1,12 @@
+import json
 from pathlib import Path
 
+import pytest
+
+import cfsdk
 from cfsdk import Run
 from cfsdk_tests.support import faulty, hub_server
+from cfsdk_tests.support.scenes import flat
 
 
 def test_after_a_fetch_a_run_asks_the_hub_nothing(cues, siglip, monkeypatch, tmp_path):
@@ -21,3 +26,19 @@ def test_after_a_fetch_a_run_asks_the_hub_nothing(cues, siglip, monkeypatch, tmp
         ran = faulty.command("run", *flags, "--out", "run")
     assert (ran.returncode, asked) == (0, []), ran.stderr
     assert Run("run").metrics["after"]["heldout"]["n"]
+
+
+def test_an_export_on_the_hub_keeps_its_head(create, siglip, monkeypatch, tmp_path):
+    model = create("model", "grounded", checkpoint=siglip)
+    model.add_head().ask.bias.data.fill_(0.1)
+    model.export("export")
+    Path("photos").mkdir()
+    Path("photos/red.png").write_bytes(flat("red"))
+    with hub_server.serving("someone/grounded", "export") as (address, _):
+        for name, value in {"ENDPOINT": address, "HUB_CACHE": tmp_path / "hub", "HUB_OFFLINE": 0}.items():
+            monkeypatch.setenv(f"HF_{name}", str(value))
+        found = faulty.command("search", "someone/grounded", "no dog", "--images", "photos", "--json")
+    assert found.returncode == 0, found.stderr
+    base, tuned = (cfsdk.load(folder).score("photos", "no dog").item() for folder in (siglip, "export"))
+    assert base != pytest.approx(tuned, abs=0.01)
+    assert json.loads(found.stdout)[0]["score"] == pytest.approx(tuned, abs=1e-4)

@@ -7,7 +7,7 @@ are passed over, so a claim may say less than its caption.
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
-from itertools import accumulate, dropwhile
+from itertools import accumulate, dropwhile, permutations
 
 from cfsdk import Absent, Claim, Count, Exists, Located, Related, Term, Thing
 from cfsdk.kit import colours, nouns
@@ -26,16 +26,24 @@ _PREPOSITIONS = words("on, in, at, to, with, near, by, from, for, next, behind, 
 _MEASURE = re.compile(r"\b(?:pairs? of (?=skis|scissors)|pieces? of )")
 _PICTURE = words("photo, photograph, picture, image, frame, shot, scene, view, sight, snapshot, composition, screen")
 
-_NO = words("no, without, neither, nor, zero, lacks, lacking, lack, minus, sans, except, excluding, excludes, devoid")
+_NO = words("no, without, neither, nor, zero, 0, lacks, lacking, lack, minus, sans, except, excluding, excludes")
+_NO_BEFORE_OF = words("free, empty, devoid, clear, instead")
 _NOT = words("not, never, nowhere")
-_GONE = words("absent, missing, gone")
-_AFTER_NO = words("a, an, any, the, single, one, even, sign, signs, trace, of, visible, other")
-_SHOWN = words("visible, present, there, here, seen, shown, pictured, included, appear, found, show, anywhere")
+_GONE = words("absent, missing, gone, removed, free")
+_AFTER_NO = words("a, an, any, the, single, one, even, sign, signs, trace, of, visible")
+_SHOWING = words(
+    """show, shows, showing, contain, contains, containing, have, has, see, include, includes, including, feature,
+    features, depict, depicts, spot, find, wear, wearing, appear, seem, to, be, got"""
+)
+_SHOWN = words("visible, present, there, here, seen, shown, pictured, included, appear, found, show, anywhere, in")
+_BEING = words("is, are, was, were, looks, look, appears, appear, seems, seem, s")
 
 _NUMBERS = {word: n for word, n in nouns.NUMBERS.items() if word not in ("a", "an")} | {"1": 1}
 _NUMBERS |= {"single": 1, "lone": 1, "solitary": 1, "trio": 3}
-_COUNTING = words("number, count, total, tally, amount, many")
-_BOUNDS = words("least, most, than")  # "At least two" is no count.
+_BOUNDS = words(
+    "least, most, than, to, over, under, about, twenty, thirty, forty, fifty"
+)  # "At least two" is no count.
+_FACING = re.compile(r"(look|fac|turn|point|star|head|mov|lean)(e?s|e|ed|ing)?")
 
 _SIDES = {
     word: side
@@ -76,11 +84,12 @@ def categories(thing: Thing, names: Sequence[str]) -> list[str]:
 
 class _Caption:
     def __init__(self, text: str, names: frozenset[str]) -> None:
-        text = re.sub(r"n['’]t\b|(?<=\bcan)not\b", " not", text.lower())  # noqa: RUF001
-        self.tokens = re.findall(r"[^\W_]+|[.,;]", _MEASURE.sub("", text))
+        text = re.sub(r"n['’]t\b|(?<=\bis)nt\b|(?<=\bare)nt\b|(?<=\bcan)not\b", " not", text.lower())  # noqa: RUF001
+        text = re.sub(rf"\b(?:(?:{'|'.join(_NO_BEFORE_OF)}) of|rather than)\b", "without", _MEASURE.sub("", text))
+        self.tokens = re.findall(r"\d+:\d+|[^\W_]+|[.,;]", text)
         self.clauses = list(accumulate(token in _BREAKS for token in self.tokens))
         # `find_mentions` leaves out what is denied, so it is not shown the denials.
-        affirmed = " ".join("x" if token in (*_NO, *_NOT) else token for token in self.tokens)
+        affirmed = " ".join("x" if token in (*_NO, *_NOT) or ":" in token else token for token in self.tokens)
         self.mentions = nouns.find_mentions(affirmed, names | {k for k in KINDS if names.intersection(KINDS[k])})
 
     def terms(self) -> Iterator[Term]:
@@ -90,6 +99,14 @@ class _Caption:
         placed = {mention for subject, _, other in places for mention in (subject, other)}
         if denied & placed:  # "No dog on the left" allows one on the right.
             raise _Unparsed
+        for first, second in permutations(self.mentions, 2):
+            a, b = self._thing(first), self._thing(second)
+            # A detector cannot tell the men from the women in "two men and no women".
+            alike = set(first.names) & {*second.names, *KINDS.get(second.word, ())} and a.attributes == b.attributes
+            if alike and {first, second} & {*denied, *counts} and not denied >= {first, second}:
+                raise _Unparsed
+            if second.link == "or" and second not in denied:
+                raise _Unparsed
         for subject, side, other in places:
             if other:
                 yield Related(subject=self._thing(subject), predicate=_PREDICATES[side], object=self._thing(other))
@@ -123,10 +140,11 @@ class _Caption:
 
     def _thing(self, mention: Mention) -> Thing:
         named, end = list(mention.colours), mention.span[1]
-        if not named:  # "The bus is red", or "a man in red".
-            for at, word in enumerate(self._rest(end - 1), end):
-                last = self._word(at + 1) in (*_BREAKS, *_PREPOSITIONS) and self._around(at)[0][:1] == [mention]
-                named += [colours.SPELLINGS[word]] if word in colours.SPELLINGS and last else []
+        for at, word in enumerate(self._rest(end - 1) if not named else (), end):
+            stated = self._word(at - 1) in (*_BEING, "in", "wearing") and self._around(at)[0][:1] == [mention]
+            alone = self._word(at + 1) in (*_BREAKS, *_PREPOSITIONS) and self._word(at + 2) not in colours.SPELLINGS
+            if word in colours.SPELLINGS and stated and alone:  # "The bus is red", or "a man in red".
+                named.append(colours.SPELLINGS[word])
         known = {"colour": named[0]} if len(named) == 1 and named[0] in colours.NAMES else {}
         name = mention.word if mention.word in mention.names else mention.names[0]
         return Thing(name=name, alias=None if name == mention.word else mention.word, attributes=known)
@@ -136,34 +154,52 @@ class _Caption:
             if word not in (*_NO, *_NOT, *_GONE):
                 continue
             (mention, gap), (before, _), rest = self._next(at), self._around(at), self._rest(at)
-            if word in _NOT:  # "Does not show a dog", but not "is not on a bed".
-                applies = len(set(gap).difference(_AFTER_NO)) <= 3 and not set(gap).intersection(_PREPOSITIONS)
+            between = set(gap) - {*_AFTER_NO, *(_SHOWING if word in _NOT else ())}
+            if mention and not between and word != "free" and self._word(at + 1) not in _NUMBERS.keys() - _AFTER_NO:
+                yield from self._listed(mention, 1)  # "No dog", or "does not show a dog".
+                continue
+            # "The dog is missing", "a car-free street", or "the dog is not in the picture".
+            lead = set(self.tokens[before[0].span[1] : at]) if before and word not in _NO else {word}
+            if word in _GONE:
+                ends = not set(rest[:1]).intersection(_DETERMINERS)
             else:
-                applies = set(gap) <= set(_AFTER_NO)
-            if mention and applies:
-                yield mention
-                for other in self.mentions[self.mentions.index(mention) + 1 :]:
-                    if other.link != "or":
-                        break
-                    yield other
-            elif word not in _NO and before and (word in _GONE or not rest or set(rest) & {*_SHOWN, *_PICTURE}):
-                yield before[0]
-            else:
+                ends = set(rest) <= {*_SHOWN, *_PICTURE, *_DETERMINERS, *_SHOWING}
+            if ends and lead <= {*_BEING, "does", "do", "can", "has", "been"}:
+                yield from self._listed(before[0], -1) if "are" in lead else before[:1]
+            elif word != "free":
                 raise _Unparsed
+
+    def _listed(self, mention: Mention, step: int) -> Iterator[Mention]:
+        """Yield a mention, and those that are listed after it, or with a step of -1 before it."""
+        yield mention
+        for other in self.mentions[self.mentions.index(mention) :: step][1:]:
+            earlier, later = (mention, other)[::step]
+            link, bare = later.link.split(), self.tokens[later.span[0]] not in (*_DETERMINERS, *_NUMBERS)
+            if link in (["or"], [",", "or"]) or (link in ([","], ["and"], [",", "and"]) and (bare or step < 0)):
+                yield (mention := other)
+            elif step > 0 and link[-1:] in (["or"], [","]) and link[0] in ("or", ",") and bare:
+                yield (mention := other)  # Things that it does not know are listed between them.
+            elif link == ["and"] and self.tokens[earlier.span[0]] in _DETERMINERS and not self._rest(later.span[1] - 1):
+                raise _Unparsed  # "Without a dog and a cat" may or may not have the cat.
+            else:
+                return
 
     def _counts(self) -> Iterator[tuple[Mention, int]]:
         for at, word in enumerate(self.tokens):
             if word not in _NUMBERS or (word == "one" and self._word(at - 1) in ("this", "that")):
                 continue
-            (mention, gap), (before, _) = self._next(at), self._around(at)
-            bounded = self._word(at - 1) in _BOUNDS or self._word(at + 1) == "or"
-            if mention and len(gap) <= 2 and not set(gap) & {*_PREPOSITIONS, *_DETERMINERS}:
-                if bounded:
+            (mention, gap), n, earlier = self._next(at), _NUMBERS[word], self.tokens[:at]
+            described = all(tag.startswith("JJ") for _, tag in nouns.tagged(" ".join(gap))) if gap else True
+            if mention and described and len(gap) <= 2 and (n == 1 or self._may_be_plural(mention)):
+                if self._word(at - 1) in _BOUNDS or self._word(at - 1) == "or":
                     raise _Unparsed
-                yield mention, _NUMBERS[word]
-            elif not bounded and (not self._rest(at) or set(self.tokens[:at]).intersection(_COUNTING)):
-                earlier = before or [m for m in self.mentions[::-1] if m.span[1] <= at]
-                yield from ((counted, _NUMBERS[word]) for counted in earlier[:1])
+                yield mention, n
+            elif self._word(at - 1) in (*_BEING, "exactly", "to", "at") and {*earlier} & {"number", "count", "total"}:
+                yield from [(m, n) for m in self.mentions if m.span[1] <= at][-1:]  # "The number of dogs is two".
+
+    def _may_be_plural(self, mention: Mention) -> bool:
+        said = self.tokens[mention.span[1] - 1]
+        return said != mention.word.split()[-1] or said in ("sheep", "skis", "scissors", "broccoli", "aircraft")
 
     def _places(self) -> Iterator[tuple[Mention, str, Mention | None]]:
         """Yield each thing that is placed, its side, and the thing that this is measured from, if any."""
@@ -176,7 +212,10 @@ class _Caption:
                 [m for m in self.mentions if m.span[1] > at],
             )
             other = self._reference(at)
-            subject = next((m for m in (*before, *after, *earlier, *later) if m != other), None)
+            # In "a tree on the left and a dog", what is placed is a thing that it does not know.
+            own = [word for i, word in enumerate(self.tokens) if self.clauses[i] == self.clauses[at]]
+            borrowed = () if not other and {"a", "an"}.intersection(own) else (*earlier, *later)
+            subject = next((m for m in (*before, *after, *borrowed) if m != other), None)
             rest = list(dropwhile(_AFTER_A_SIDE.__contains__, self._rest(at)))
             if not other and (self._word(at - 1) == "its" or rest[:1] == ["it"] or rest[:2] == ["of", "it"]):
                 other = next((m for m in earlier if m != subject), None)
@@ -191,13 +230,16 @@ class _Caption:
         if word not in _PREDICATES:
             return True
         follows = then in (*_AFTER_A_SIDE, "of", "than")
+        faces = any(_FACING.fullmatch(self._word(at - back)) for back in (1, 3)) and any(self._around(at)[0])
+        if faces or last in ("his", "her", "their", "my") or then in ("view", "turn"):
+            return False
         return (last, word) != ("on", "top") and (last in _BEFORE_A_SIDE or follows)
 
     def _reference(self, at: int) -> Mention | None:
         """Return the thing that a place is measured from, if the caption names one."""
         mention, gap = self._next(at)
         gap = [word for word in gap if word not in _AFTER_A_SIDE]
-        if mention and gap == ([] if self.tokens[at] in _NEED_AN_OBJECT else ["of"]):
+        if mention and mention.word != "screen" and gap == ([] if self.tokens[at] in _NEED_AN_OBJECT else ["of"]):
             return mention
         if self._word(at - 1) == "s":  # "On the cat's left".
             return next((m for m in self.mentions if m.span[1] == at - 1), None)

@@ -11,6 +11,7 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
 from scipy.special import expit, logit
+from torch import Tensor
 
 from cfsdk import Adaptation, Block, Box, Claim, Photo, Scores, Term, Thing, UserError
 from cfsdk.kit import AdaptableModel, Checkpoint, Detector, colours, layout, wording
@@ -18,6 +19,7 @@ from cfsdk_plugins.methods.reasoners.execution import SoftScene
 from cfsdk_plugins.methods.reasoners.options import SymbolicOptions
 from cfsdk_plugins.methods.reasoners.parsing import parse
 from cfsdk_plugins.models.dual_encoder import DualEncoder
+from cfsdk_plugins.models.options import TransformersOptions
 
 _LEAST = 0.05  # A query with no class above this score holds nothing.
 _SAME_OBJECT = 0.7  # The intersection over union above which two boxes of one class are one thing.
@@ -27,7 +29,7 @@ _KEPT_SCENES = 2048
 class Symbolic(DualEncoder):
     """A dual encoder's cosine, plus the truth of the caption's claim in the scene that a detector sees.
 
-    For another detector, override `names` and `perceive`.
+    For another detector, override `names` and `perceive`, and set `export_format` to the new plugin's name.
     """
 
     Options = SymbolicOptions
@@ -64,6 +66,12 @@ class Symbolic(DualEncoder):
     @cached_property
     def _scene(self) -> Any:
         return lru_cache(_KEPT_SCENES)(lambda image: self.perceive(Photo(image).open()))
+
+    def index_images(self, images: Sequence[bytes]) -> Tensor:
+        """Detect too, so that the work is done once, under the index's progress bar, and not at each query."""
+        for image in images:
+            self._scene(image)
+        return super().index_images(images)
 
     def _claim(self, text: str) -> Claim | None:
         return parse(text, frozenset(self.names))
@@ -107,15 +115,21 @@ class Symbolic(DualEncoder):
 
     @property
     def checkpoints(self) -> list[Checkpoint]:
-        return [self.checkpoint, self.detector.checkpoint]
+        return [self.checkpoint, *(detector.checkpoint for detector in self._detectors)]
+
+    @property
+    def _detectors(self) -> list[Detector]:
+        return [self.detector] if type(self).perceive is Symbolic.perceive else []
 
     def check(self) -> None:
         super().check()
-        self.detector.check()
+        for detector in self._detectors:
+            detector.check()
 
     def fetch(self) -> None:
         super().fetch()
-        self.detector.checkpoint.folder  # noqa: B018 - downloads.
+        for detector in self._detectors:
+            detector.checkpoint.folder  # noqa: B018 - downloads.
 
     def unload(self) -> None:
         super().unload()
@@ -123,7 +137,8 @@ class Symbolic(DualEncoder):
         vars(self).pop("_scene", None)
 
     def expect(self, adaptation: Adaptation) -> None:
-        raise UserError("the model `symbolic` has nothing to train. Set the trainer to `none`.")
+        if (adaptation.vision, adaptation.text) != (None, None):
+            raise UserError("the model `symbolic` has nothing to train. Set the trainer to `none`.")
 
     def write_adapter(self, folder: Path) -> dict[str, Any]:
         return {}
@@ -134,8 +149,8 @@ class Symbolic(DualEncoder):
 
     def write(self, folder: Path) -> None:
         super().write(folder)
-        own = self.options.model_dump(mode="json", include={"detector", "weight"})
-        (folder / "cfsdk_model.json").write_text(json.dumps({"name": "symbolic", **own}))
+        own = self.options.model_dump(mode="json", exclude=set(TransformersOptions.model_fields))
+        (folder / "cfsdk_model.json").write_text(json.dumps({"name": self.export_format, **own}))
 
     def preprocessing(self) -> dict[str, str]:
         loading = "`cfsdk.load` reads this folder, and fetches the detector. transformers alone loads the base model."

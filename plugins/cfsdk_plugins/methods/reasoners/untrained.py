@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Sequence
 from pathlib import Path
 
-from cfsdk import CounterfactualSet, Loss, Model, Trainer
+from cfsdk import Adaptation, CounterfactualSet, Loss, Model, Trainer
 
 
 class Untrained(Trainer):
@@ -13,6 +13,9 @@ class Untrained(Trainer):
 
     def check(self) -> None:
         self.context.require("ready-made weights", "Set the model to `symbolic`, or choose another trainer.")
+
+    def adaptation(self) -> Adaptation:
+        return Adaptation(rank=0, alpha=0, vision=None, text=None)
 
     def train(
         self, model: Model, sets: Sequence[CounterfactualSet], loss: Loss, checkpoints: Path

@@ -196,7 +196,7 @@ def test_a_run_and_its_export_load_search_and_draw_alike(coco, siglip):
     run.export("half", scale=0.5)
     assert np.allclose(cfsdk.load("whole").score(IMAGES, TEXTS), expected, atol=1e-5)
     assert np.allclose(cfsdk.load("half").score(IMAGES, TEXTS), (expected + base) / 2, atol=5e-4)
-    assert json.loads(Path("whole/cfsdk_model.json").read_text()) == {"name": "grounded"}
+    assert json.loads(Path("whole/cfsdk_model.json").read_text()) == {"name": "grounded", "shortlist": 100}
     found = cfsdk.load("whole").search(TEXTS[0], IMAGES, top=2)
     assert [hit["index"] for hit in found] == np.argsort(-expected[:, 0])[:2].tolist()
     assert tuned.model.draw(IMAGES[0], "a dog and a cat").size == (4 * 224, 248)

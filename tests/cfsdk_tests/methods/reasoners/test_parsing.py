@@ -37,6 +37,12 @@ def related(predicate):
         ("neither a dog nor a cat", [Absent(thing=DOG), Absent(thing=CAT)]),
         ("there isn't a dog or a cat", [Absent(thing=DOG), Absent(thing=CAT)]),
         ("a cat is here, but the dog is not", [Exists(thing=CAT), Absent(thing=DOG)]),
+        ("no dogs, trees or cats", [Absent(thing=DOG), Absent(thing=CAT)]),
+        ("a yard free of dogs and cats", [Absent(thing=DOG), Absent(thing=CAT)]),
+        ("dogs and cats are absent", [Absent(thing=DOG), Absent(thing=CAT)]),
+        ("no dog and a cat", [Absent(thing=DOG), Exists(thing=CAT)]),
+        ("a dog-free park", [Absent(thing=DOG)]),
+        ("a dog instead of a cat", [Exists(thing=DOG), Absent(thing=CAT)]),
         ("the dog is missing", [Absent(thing=DOG)]),
         ("3 small men with a dog", [Count(thing=MAN, n=3), Exists(thing=DOG)]),
         ("a man in red", [Exists(thing=MAN.but(attributes={"colour": "red"}))]),
@@ -46,6 +52,13 @@ def related(predicate):
         ("a dog on a red rug", [Exists(thing=DOG)]),
         ("two trees behind a dog", [Exists(thing=DOG)]),
         ("a dog right next to a cat", [Exists(thing=DOG), Exists(thing=CAT)]),
+        ("a dog on a black and white rug", [Exists(thing=DOG)]),
+        ("a two year old dog", [Exists(thing=DOG)]),
+        ("dog number 7 at 10:10", [Exists(thing=DOG)]),
+        ("one of the dogs", [Exists(thing=DOG)]),
+        ("two riders with their dogs", [Count(thing=MAN.but(alias="rider"), n=2), Exists(thing=DOG)]),
+        ("a man turning to the left with a rope in his right hand", [Exists(thing=MAN)]),
+        ("a tree on the left and a dog on the right", [Located(thing=DOG, side="right")]),
         ("a dog in this one", [Exists(thing=DOG)]),
         ("a dog left with a cat", [Exists(thing=DOG), Exists(thing=CAT)]),
     ],
@@ -56,13 +69,29 @@ def test_a_caption_is_read_as_its_claim(text, expected):
 
 @pytest.mark.parametrize(
     "text",
-    ["", "a sunset", "a dog with no leash", "the dog is not on a bed", "no dog on the left", "at least two dogs"],
+    [
+        "",
+        "a sunset",
+        "a dog with no leash",
+        "the dog is not on a bed",
+        "no dog on the left",
+        "at least two dogs",
+        "the dog is not chasing the cat",
+        "a woman not smiling for the photo",
+        "a pizza missing a slice",
+        "not only a dog but also a cat",
+        "not two dogs but three",
+        "a woman but no men",
+        "two men and two women",
+        "a dog or a cat",
+        "up to three dogs",
+    ],
 )
 def test_what_no_claim_can_say_is_not_parsed(text):
     assert terms(text) is None
 
 
-@pytest.mark.parametrize("name", ["dog", "skis", "person", "sports ball", "wine glass", "animal"])
+@pytest.mark.parametrize("name", ["dog", "skis", "person", "sports ball", "wine glass", "vehicle"])
 def test_the_wordings_of_axes_are_read_as_they_are_meant(name):
     def plain(text):
         def bare(term):
