@@ -71,6 +71,9 @@ def runs(siglip, clip):
     )
     for name in ("film", "modules"):
         yield name, {"limit": 6, **head, "model": {"name": name, **model}, "loss": "multi-choice", "evaluators": []}
+    detector = {"checkpoint": detr, "size": 64}
+    symbolic = {"model": {"name": "symbolic", "detector": detector, **model}, "trainer": "none"}
+    yield "symbolic", {"limit": 6, "sets": {"heldout": 0.5}, **symbolic, "evaluators": ["heldout"]}
     yield (
         "side-code",
         {

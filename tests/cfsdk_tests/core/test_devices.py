@@ -23,6 +23,7 @@ ON_DEVICE = {
     "grounded": ["train", "evaluate"],
     "film": ["train"],
     "modules": ["train"],
+    "symbolic": ["evaluate"],
     "side-code": ["train"],
     "dicap": ["render", "train", "evaluate"],
     **({"defacto": ["train", "evaluate"]} if find_spec("trl") else {}),
