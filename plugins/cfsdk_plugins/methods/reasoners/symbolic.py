@@ -24,6 +24,7 @@ from cfsdk_plugins.models.options import TransformersOptions
 _LEAST = 0.05  # A query with no class above this score holds nothing.
 _SAME_OBJECT = 0.7  # The intersection over union above which two boxes of one class are one thing.
 _KEPT_SCENES = 2048
+_TRACED = 5  # A trace lists so many of the best matches of a noun.
 
 
 class Symbolic(DualEncoder):
@@ -104,7 +105,7 @@ class Symbolic(DualEncoder):
         for term in claim.terms:
             lines.append(f"{_call(term)} = {scene.truth(term):.2f}")
             for thing in (part for part in vars(term).values() if isinstance(part, Thing)):
-                fits = zip(scene.find(thing), scene.centres, strict=True)
+                fits = sorted(zip(scene.find(thing), scene.centres.tolist(), strict=True), reverse=True)[:_TRACED]
                 seen = [f"{fit:.2f} at ({x:.2f}, {y:.2f})" for fit, (x, y) in fits if fit >= _LEAST]
                 lines.append(f"  {wording.noun(thing)}: {', '.join(seen) or 'none found'}")
         return "\n".join([*lines, f"all together = {prod(map(scene.truth, claim.terms)):.2f}"])
