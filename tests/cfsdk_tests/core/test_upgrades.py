@@ -87,7 +87,7 @@ FIRST_CPU_PRESET = {
     ],
     "renderer": {"renderers": [{"name": "retouch", "turn": 0}, {"name": "reframe", "turn": 1}]},
     "model": {"checkpoint": "google/siglip-base-patch16-224"},
-    "trainer": {"sides": "auto", "epochs": 9, "anchor": 100, "score_anchor": 0.5},
+    "trainer": {"sides": "auto", "epochs": 9, "anchor": 100, "score_anchor": 0.5, "replay": 1},
     "evaluators": ["heldout"],
 }
 
