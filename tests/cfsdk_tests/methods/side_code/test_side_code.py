@@ -125,7 +125,7 @@ def test_switching_the_side_code_changes_the_trainer_alone(coco):
     assert (plain["trainer"]["name"], coded["trainer"]["name"]) == ("lora", "side-code")
     bare, shared = (
         plain["trainer"] | {"teacher_steps": 0},
-        {key: coded["trainer"][key] for key in ("epochs", "anchor", "score_anchor")},
+        {key: coded["trainer"][key] for key in ("epochs", "anchor", "score_anchor", "replay")},
     )
     without = Pipeline(data=coco, preset="side-code", overrides={"trainer.sides": False}).config
     assert without == coded | {"trainer": bare | shared}
