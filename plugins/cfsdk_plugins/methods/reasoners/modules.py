@@ -9,11 +9,12 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import logsigmoid
 
-from cfsdk import Block, Claim, Count, Located, Related, Term, Thing
+from cfsdk import Block, Claim, Count, Located, Related, Term
 from cfsdk.kit import nouns
 from cfsdk_plugins.methods.reasoners.parsing import parse
 from cfsdk_plugins.models.options import RerankerOptions
 from cfsdk_plugins.models.patches import PatchEncoder, PatchHead
+from cfsdk_plugins.trainers.renaming import things_in
 
 _SIDES = ("left", "right", "top", "bottom")
 _PREDICATES = ("left of", "right of", "above", "below")
@@ -103,8 +104,7 @@ class Modules(PatchEncoder[ModulesHead]):
         asked = defaultdict[str, list[tuple[Term, int, int, int]]](list)
         for pair, (image, text) in enumerate(pairs):
             for term in claim.terms if (claim := self._claim(text)) else ():
-                things = (part for part in vars(term).values() if isinstance(part, Thing))
-                keys = [(image, t.alias or t.name, t.attributes.get("colour", "")) for t in things]
+                keys = [(image, t.alias or t.name, t.attributes.get("colour", "")) for t in things_in([term])]
                 rows = [sought.setdefault(key, len(sought)) for key in keys]
                 asked[term.term].append((term, pair, rows[0], rows[-1]))
         logits = self.head.share.new_zeros(len(pairs))

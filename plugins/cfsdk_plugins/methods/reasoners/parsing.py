@@ -99,8 +99,9 @@ class _Caption:
         placed = {mention for subject, _, other in places for mention in (subject, other)}
         if denied & placed:  # "No dog on the left" allows one on the right.
             raise _Unparsed
+        things = {mention: self._thing(mention) for mention in self.mentions}
         for first, second in permutations(self.mentions, 2):
-            a, b = self._thing(first), self._thing(second)
+            a, b = things[first], things[second]
             # A detector cannot tell the men from the women in "two men and no women".
             alike = set(first.names) & {*second.names, *KINDS.get(second.word, ())} and a.attributes == b.attributes
             if alike and {first, second} & {*denied, *counts} and not denied >= {first, second}:
@@ -109,16 +110,16 @@ class _Caption:
                 raise _Unparsed
         for subject, side, other in places:
             if other:
-                yield Related(subject=self._thing(subject), predicate=_PREDICATES[side], object=self._thing(other))
+                yield Related(subject=things[subject], predicate=_PREDICATES[side], object=things[other])
             else:
-                yield Located.model_validate({"thing": self._thing(subject), "side": side})
+                yield Located.model_validate({"thing": things[subject], "side": side})
         for mention in self.mentions:
             if mention in denied:
-                yield Absent(thing=self._thing(mention))
+                yield Absent(thing=things[mention])
             elif mention in counts:
-                yield Count(thing=self._thing(mention), n=counts[mention])
+                yield Count(thing=things[mention], n=counts[mention])
             elif mention not in placed:
-                yield Exists(thing=self._thing(mention))
+                yield Exists(thing=things[mention])
 
     def _word(self, at: int) -> str:
         return self.tokens[at] if 0 <= at < len(self.tokens) else "."

@@ -20,6 +20,7 @@ from cfsdk_plugins.methods.reasoners.options import SymbolicOptions
 from cfsdk_plugins.methods.reasoners.parsing import parse
 from cfsdk_plugins.models.dual_encoder import DualEncoder
 from cfsdk_plugins.models.options import TransformersOptions
+from cfsdk_plugins.trainers.renaming import things_in
 
 _LEAST = 0.05  # A query with no class above this score holds nothing.
 _SAME_OBJECT = 0.7  # The intersection over union above which two boxes of one class are one thing.
@@ -74,8 +75,12 @@ class Symbolic(DualEncoder):
             self._scene(image)
         return super().index_images(images)
 
+    @cached_property
+    def _known(self) -> frozenset[str]:
+        return frozenset(self.names)
+
     def _claim(self, text: str) -> Claim | None:
-        return parse(text, frozenset(self.names))
+        return parse(text, self._known)
 
     def falls_back(self, text: str) -> bool:
         return self._claim(text) is None
@@ -104,7 +109,7 @@ class Symbolic(DualEncoder):
         scene, lines = self._scene(Photo(image if isinstance(image, bytes) else Path(image)).read()), []
         for term in claim.terms:
             lines.append(f"{_call(term)} = {scene.truth(term):.2f}")
-            for thing in (part for part in vars(term).values() if isinstance(part, Thing)):
+            for thing in things_in([term]):
                 fits = sorted(zip(scene.find(thing), scene.centres.tolist(), strict=True), reverse=True)[:_TRACED]
                 seen = [f"{fit:.2f} at ({x:.2f}, {y:.2f})" for fit, (x, y) in fits if fit >= _LEAST]
                 lines.append(f"  {wording.noun(thing)}: {', '.join(seen) or 'none found'}")
