@@ -5,6 +5,7 @@ from collections.abc import Iterable, Iterator
 
 from cfsdk import CounterfactualSet, Outcome, Photo, Question, Scorer, UserError
 from cfsdk_plugins.evaluators.heldout import OnHeldoutSets
+from cfsdk_plugins.methods.defacto.constant import best_constant
 from cfsdk_plugins.methods.defacto.replies import accuracy, overlap, plain, prompt_for, read_reply, usual_answer
 
 _ENOUGH_OVERLAP = 0.5
@@ -15,6 +16,13 @@ class Evidence(OnHeldoutSets):
 
     The two measures of change are the audit of the masks: covering the evidence should change far more answers.
     """
+
+    class Options(OnHeldoutSets.Options):
+        strict: bool = False
+        """Count a right answer only if the model also abstains once the evidence is covered. Validation needs this,
+        or it would keep a model that never abstains."""
+
+    options: Options
 
     def check(self) -> None:
         super().check()
@@ -37,6 +45,7 @@ class Evidence(OnHeldoutSets):
         usual: dict[str, Counter[str]] = {}
         for _, question, _ in asked:
             usual.setdefault(_opening(question.text), Counter())[usual_answer(question)] += 1
+        constant = best_constant([question for _, question, _ in asked], _ENOUGH_OVERLAP)
         for source, question, photos in asked:
             whole, hidden, spared = (read_reply(next(replies)) for _ in photos)
             right, found = accuracy(whole, question) == 1, overlap(whole.boxes, question)
@@ -45,11 +54,14 @@ class Evidence(OnHeldoutSets):
             yield Outcome(
                 question.id,
                 _split(question),
-                right,
+                right and (hidden.answer is None or not self.options.strict),
                 measures={
                     "abstains when covered": hidden.answer is None,
+                    "abstains when untouched": whole.answer is None,
+                    "abstains under a random mask": spared.answer is None,
                     "stable": bool(whole.answer) and spared.answer == whole.answer,
                     "evidence found": found >= _ENOUGH_OVERLAP,
+                    "found by a constant box": overlap([constant], question) >= _ENOUGH_OVERLAP,
                     "answer and evidence": right and found >= _ENOUGH_OVERLAP,
                     "changed by its mask": hidden.answer != whole.answer,
                     "changed by a random mask": spared.answer != whole.answer,
@@ -58,7 +70,7 @@ class Evidence(OnHeldoutSets):
                 source=source,
                 photos=photos,
                 true=(f"{question.text} {usual_answer(question)}.",),
-                blind=float(accuracy(guess, question) == 1),
+                blind=float(accuracy(guess, question) == 1 and not self.options.strict),
             )
 
 

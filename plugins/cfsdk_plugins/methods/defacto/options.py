@@ -22,12 +22,20 @@ class GrpoOptions(Options):
     """Supervised steps on right replies, which teach the form. They come first."""
     supervised_rate: float = Field(1e-3, gt=0)
     """Their peak rate."""
+    supervised_batch_size: PositiveInt | None = None
+    """Sets in a supervised step. By default it is twice `batch_size`."""
+    supervised_passes: PositiveInt | None = None
+    """End the supervised steps early, once they have passed so often over the sets."""
+    plain_questions: int = Field(0, ge=0)
+    """Further questions about each image of a supervised step. They are taught with the untuned model's answers."""
+    replay: int = Field(0, ge=0)
+    """Annotated training photos that join each supervised step, with up to three such questions each."""
     steps: int = Field(60, ge=0)
     """Steps of GRPO."""
     learning_rate: float = Field(1e-4, gt=0)
     """Their peak rate."""
     batch_size: int = Field(1, ge=1)
-    """Sets in a step of GRPO. A supervised step takes twice as many."""
+    """Sets in a step of GRPO."""
     group_size: int = Field(4, ge=2)
     """Replies that are drawn for each image, and compared with each other."""
     temperature: float = Field(1.0, gt=0)

@@ -8,8 +8,19 @@ renderer: evidence-mask
 filters: []
 model: {name: smolvlm, checkpoint: HuggingFaceTB/SmolVLM-256M-Instruct}
 loss: contrastive  # The trainer grpo uses its rewards in place of a loss.
-trainer: {name: grpo, text_layers: 10}
+trainer:
+  name: grpo
+  text_layers: 24
+  supervised_steps: 1000
+  supervised_passes: 1
+  supervised_batch_size: 1
+  supervised_rate: 0.0007
+  plain_questions: 1
+  replay: 2
+  steps: 12
+  learning_rate: 0.00003
 evaluators: [evidence]
+validated_by: {name: evidence, strict: true}
 executor: local
 unannotated:
   parser: {name: evidence, objects: detector}

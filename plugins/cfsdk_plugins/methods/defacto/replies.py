@@ -9,7 +9,7 @@ from cfsdk.kit.nouns import NUMBERS
 from cfsdk_plugins.methods.defacto.masks import covered
 
 _ABSTAINING = "unknown"
-_MOST_BOXES = 3
+MOST_BOXES = 3
 _BOX = r"\[(\d\d?),(\d\d?),(\d\d?),(\d\d?)\]"
 _THING = rf"[^\[\].,:]+ {_BOX}"
 _FORM = re.compile(rf"Evidence: (none|{_THING}(, {_THING})*)\. Answer: [^\[\]\n]+\.")
@@ -31,13 +31,14 @@ def right_reply(question: Question) -> str:
         return f"Evidence: none. Answer: {_ABSTAINING}."
     boxed = sorted(((e.name, e.box) for e in question.evidence if e.box), key=lambda thing: -thing[1].area)
     things = (f"{name} {_written(box)}" for name, box in boxed)
-    return f"Evidence: {', '.join(list(things)[:_MOST_BOXES])}. Answer: {usual_answer(question)}."
+    return f"Evidence: {', '.join(list(things)[:MOST_BOXES])}. Answer: {usual_answer(question)}."
 
 
 def _written(box: Box) -> str:
-    x0, y0, x1, y1 = box.pixels((100, 100))
-    x0, y0 = min(x0, 98), min(y0, 98)
-    return f"[{x0},{y0},{min(max(x1, x0 + 1), 99)},{min(max(y1, y0 + 1), 99)}]"
+    """Round to tenths, and write two digits. A digit is a token, so the first always means the same and says all."""
+    x0, y0 = (min(round(10 * edge), 9) for edge in (box.x0, box.y0))
+    tenths = x0, y0, max(round(10 * box.x1), x0 + 1), max(round(10 * box.y1), y0 + 1)
+    return f"[{','.join(f'{min(max(10 * edge, 0), 99):02}' for edge in tenths)}]"
 
 
 def plain(answer: str) -> str:

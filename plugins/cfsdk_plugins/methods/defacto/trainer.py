@@ -1,18 +1,18 @@
-"""DeFacto's training: a supervised warm-up, and then GRPO on TRL."""
+"""DeFacto's training: supervised steps, and then GRPO on TRL."""
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager
-from functools import cached_property
+from contextlib import AbstractContextManager, ExitStack
+from functools import cache, cached_property
 from importlib.util import find_spec
 from pathlib import Path
-from random import Random
 from typing import Any, Protocol, cast
 
 import torch
 
-from cfsdk import Adaptation, CounterfactualSet, Loss, Member, Model, Plugin, Reward, Trainer, UserError
+from cfsdk import Adaptation, CounterfactualSet, Loss, Model, Plugin, Reward, Trainer, UserError
 from cfsdk.kit import TrainingLoop, seeded
+from cfsdk_plugins.methods.defacto.lessons import Lessons
 from cfsdk_plugins.methods.defacto.options import GrpoOptions
 from cfsdk_plugins.methods.defacto.replies import prompt_for, right_reply
 
@@ -71,40 +71,56 @@ class Grpo(Trainer):
     def train(
         self, model: Model, sets: Sequence[CounterfactualSet], loss: Loss, checkpoints: Path
     ) -> Iterator[dict[str, float]]:
-        from cfsdk_plugins.methods.defacto.trl_steps import TrlSteps
+        from cfsdk_plugins.methods.defacto.trl_steps import TrlSteps, trl_steps
 
-        options, seed, early = self.options, self.context.seed, self.options.supervised_steps
-        with seeded(seed):
+        options, replier = self.options, cast(Policy, model)
+        size = options.supervised_batch_size or 2 * options.batch_size
+        early, late = self._capped(options.supervised_steps, len(sets), size), options.steps
+        with seeded(self.context.seed):
             weights = model.add_adapter(self.adaptation())
         optimizer = torch.optim.AdamW(weights.values(), weight_decay=0)
-        loop, replier = TrainingLoop(self, model, None, checkpoints), cast(Policy, model)
+        loop = TrainingLoop(self, model, None, checkpoints)
 
-        def warm_up(step: int) -> dict[str, float]:
-            members = _members(loop.sets_for(step, sets, 2 * options.batch_size))
-            questions = [member.scene.questions[0] for member in members]
-            texts = list(map(prompt_for, questions)), list(map(right_reply, questions))
-            value = replier.reply_loss([member.image for member in members], *texts)
+        def untuned(images: Sequence[bytes], prompts: Sequence[str]) -> list[str]:
+            with network.disable_adapter():
+                return model.generate(images, prompts) if images else []
+
+        lessons = Lessons(self.context.samples("train"), untuned, options, self.context.seed)
+
+        def teach(step: int) -> dict[str, float]:
+            images, questions = zip(*lessons.for_step(step, _asking(loop.sets_for(step, sets, size))), strict=True)
+            value = replier.reply_loss(images, list(map(prompt_for, questions)), list(map(right_reply, questions)))
             loop.optimizer_step(value, loop.rate(step, early, options.supervised_rate), option="supervised_rate")
             return {"loss": value.item()}
 
-        def explore(step: int) -> dict[str, float]:
-            if not step:  # The warm-up's moments are those of another loss.
-                optimizer.state.clear()
-            members = _members(loop.sets_for(step, sets, options.batch_size, stream=1))
-            draw = Random(f"{seed}/grpo/{step}").getrandbits(31)
-            return engine.step(members, loop.rate(step, options.steps, options.learning_rate), draw, loop)
-
-        with replier.policy() as (network, processor):
-            engine = TrlSteps(network, processor, optimizer, self._rewards, options, replier.options.reply_tokens)
-            yield from loop.run(
-                weights,
-                optimizer,
-                early + options.steps,
-                lambda step: warm_up(step) if step < early else explore(step - early),
+        @cache
+        def explorer() -> TrlSteps:
+            return held.enter_context(
+                trl_steps(network, processor, self._rewards, options, replier.options.reply_tokens)
             )
 
+        def explore(step: int) -> dict[str, float]:
+            if not step:  # The supervised steps' moments are those of another loss.
+                optimizer.state.clear()
+            some = _asking(loop.sets_for(step, sets, options.batch_size, stream=1))
+            value, figures = explorer().explore([member for item in some for member in item.members])
+            loop.optimizer_step(value, loop.rate(step, late, options.learning_rate))
+            return figures
 
-def _members(sets: Sequence[CounterfactualSet]) -> list[Member]:
+        with replier.policy() as (network, processor), ExitStack() as held:
+            yield from loop.run(
+                weights, optimizer, early + late, lambda n: teach(n) if n < early else explore(n - early)
+            )
+
+    def _capped(self, steps: int, sets: int, size: int) -> int:
+        passes = self.options.supervised_passes
+        if passes and steps > (most := passes * math.ceil(sets / size)):
+            self.context.progress.note(f"train: trainer.supervised_passes allows {most} steps on {sets} sets")
+            return most
+        return steps
+
+
+def _asking(sets: Sequence[CounterfactualSet]) -> Sequence[CounterfactualSet]:
     if bare := [item for item in sets if not all(member.scene.questions for member in item.members)]:
         raise UserError(f"set {bare[0].set_id} has no question. The trainer grpo needs the sets of `--preset defacto`.")
-    return [member for item in sets for member in item.members]
+    return sets

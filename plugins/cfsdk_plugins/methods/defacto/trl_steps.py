@@ -1,95 +1,80 @@
-"""TRL's GRPO, one step at a time. Its own checkpoints are pickles, so the caller keeps the state."""
+"""TRL's GRPO, one step at a time. Its own checkpoints are pickles, so the caller keeps the state and steps."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from statistics import fmean
 from tempfile import TemporaryDirectory
 from typing import Any
 
 import torch
-from datasets import Dataset, Image
-from transformers import PrinterCallback
+from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
-from cfsdk import Member, Question, Reward, UserError
-from cfsdk.kit import TrainingLoop, quietly
+from cfsdk import Member, Photo, Question, Reward, UserError
+from cfsdk.kit import quietly, seeded
 from cfsdk_plugins.methods.defacto.options import GrpoOptions
 from cfsdk_plugins.methods.defacto.replies import prompt_for, read_reply
 
 
-class _Private(GRPOTrainer):  # type: ignore[misc]
+class TrlSteps(GRPOTrainer):  # type: ignore[misc]
+    """Each step draws replies afresh and uses them once, so GRPO's clipping never bites. There is no KL term."""
+
     def _send_telemetry(self) -> None:
-        """TRL would report each step to its makers."""
+        """TRL would report each training to its makers."""
 
-
-class TrlSteps:
-    """Each step draws replies afresh and uses them once, so GRPO's clipping never bites. There is no KL term.
-
-    A step builds its own trainer from its own seed, so that resuming is exact. That is about 1% of its time.
-    """
-
-    def __init__(
-        self,
-        network: Any,
-        processor: Any,
-        optimizer: torch.optim.Optimizer,
-        rewards: Mapping[str, tuple[Reward, float]],
-        options: GrpoOptions,
-        reply_tokens: int,
-    ) -> None:
-        self._network, self._processor, self._optimizer, self._rewards = network, processor, optimizer, rewards
-        self._settings = {
-            "num_generations": options.group_size,
-            "per_device_train_batch_size": options.group_size,
-            "temperature": options.temperature,
-            "max_completion_length": reply_tokens,
-            "reward_weights": [weight for _, weight in rewards.values()],
-            "use_cpu": network.device.type == "cpu",
-            "loss_type": "grpo",
-            "beta": 0.0,
-            "bf16": False,
-            "activation_checkpointing": False,
-            "dataloader_pin_memory": False,
-            "max_steps": 1,
-            "logging_steps": 1,
-            "shuffle_dataset": False,
-            "save_strategy": "no",
-            "report_to": "none",
-            "disable_tqdm": True,
-        }
-
-    def step(self, members: Sequence[Member], rate: float, seed: int, loop: TrainingLoop) -> dict[str, float]:
-        questions = [member.scene.questions[0] for member in members]
-        columns = {
-            "prompt": [[{"role": "user", "content": prompt_for(question)}] for question in questions],
-            "image": [{"bytes": member.image} for member in members],
-            "row": list(range(len(members))),
-        }
-        self._optimizer.param_groups[0].update(lr=rate, initial_lr=rate)
-        self._optimizer.zero_grad()
-        base = self._network.get_base_model()
-        patched = vars(base).get("forward")
-        with TemporaryDirectory() as folder, quietly(), torch.random.fork_rng(devices=[]):
-            config = GRPOConfig(folder, seed=seed, gradient_accumulation_steps=len(members), **self._settings)
-            trainer = _Private(
-                self._network,
-                [_function(name, reward, questions) for name, (reward, _) in self._rewards.items()],
-                _on(self._network.device, config),
-                Dataset.from_dict(columns).cast_column("image", Image()),
-                processing_class=self._processor,
-                optimizers=(self._optimizer, torch.optim.lr_scheduler.LambdaLR(self._optimizer, lambda _: 1)),
-            )
-            trainer.remove_callback(PrinterCallback)
-            try:
-                trainer.train()
-            finally:
-                self._network.eval()
-                if patched is None:  # TRL wraps the forward pass, and would do so again at each step.
-                    vars(base).pop("forward", None)
-        logged = trainer.state.log_history[0]
-        loop.require_finite("the gradient", float(logged["grad_norm"]))
-        figures = {name: logged[f"rewards/{name}/mean"] for name in self._rewards}
+    def explore(self, members: Sequence[Member]) -> tuple[torch.Tensor, dict[str, float]]:
+        """Draw and reward replies to each member's question. Return GRPO's loss on them, and the step's figures."""
+        rows = []
+        for member in members:
+            question, image = member.scene.questions[0], Photo(member.image).open()
+            for _ in range(self.num_generations):
+                chat = [{"role": "user", "content": prompt_for(question)}]
+                rows.append({"prompt": chat, "image": image, "question": question})
+        self.model.eval()  # The loss is then that of these replies alone, and not a share of an accumulated batch.
+        with quietly():
+            loss = self.compute_loss(self.model, self._generate_and_score_completions(rows))
+        logged = self._metrics["eval"]
         # GRPO's own loss is about zero at every step, so the curve shows the reward.
-        return {"loss": -logged["reward"], **figures, "groups that tie": logged["frac_reward_zero_std"]}
+        figures = {"loss": -fmean(logged["reward"])}
+        figures |= {name: fmean(logged[f"rewards/{name}/mean"]) for name in self.reward_func_names}
+        figures["groups that tie"] = fmean(logged["frac_reward_zero_std"])
+        logged.clear()
+        return loss, figures
+
+
+@contextmanager
+def trl_steps(
+    network: Any, processor: Any, rewards: Mapping[str, tuple[Reward, float]], options: GrpoOptions, reply_tokens: int
+) -> Iterator[TrlSteps]:
+    """Lend a network to TRL, which wraps its forward pass for as long."""
+    base = network.get_base_model()
+    patched = vars(base).get("forward")
+    with TemporaryDirectory() as folder:
+        with quietly(), seeded(0):  # TRL sets the global seed.
+            config = GRPOConfig(
+                folder,
+                num_generations=options.group_size,
+                per_device_train_batch_size=options.group_size,
+                per_device_eval_batch_size=options.group_size,
+                temperature=options.temperature,
+                max_completion_length=reply_tokens,
+                reward_weights=[weight for _, weight in rewards.values()],
+                use_cpu=network.device.type == "cpu",
+                loss_type="grpo",
+                beta=0.0,
+                bf16=False,
+                activation_checkpointing=False,
+                report_to="none",
+            )
+            functions = [_function(name, reward) for name, (reward, _) in rewards.items()]
+            unused = Dataset.from_dict({"prompt": [""]})
+            steps = TrlSteps(network, functions, _on(network.device, config), unused, processing_class=processor)
+        try:
+            yield steps
+        finally:
+            if patched is None:
+                vars(base).pop("forward", None)
 
 
 def _on(device: torch.device, config: Any) -> Any:
@@ -99,12 +84,12 @@ def _on(device: torch.device, config: Any) -> Any:
     return config
 
 
-def _function(name: str, reward: Reward, questions: Sequence[Question]) -> Callable[..., list[float]]:
-    def judge(completions: list[Any], row: list[int], **_: Any) -> list[float]:
+def _function(name: str, reward: Reward) -> Callable[..., list[float]]:
+    def judge(completions: list[Any], question: list[Question], **_: Any) -> list[float]:
         replies = (read_reply(messages[0]["content"]) for messages in completions)
-        values = [float(reward.reward(reply, questions[at])) for reply, at in zip(replies, row, strict=True)]
-        if not all(map(math.isfinite, values)):
-            raise UserError(f"the reward {name} is NaN or infinite for question {questions[row[0]].id}. Mend it.")
+        values = [float(reward.reward(reply, asked)) for reply, asked in zip(replies, question, strict=True)]
+        for asked in (asked for asked, value in zip(question, values, strict=True) if not math.isfinite(value)):
+            raise UserError(f"the reward {name} is NaN or infinite for question {asked.id}. Mend it.")
         return values
 
     judge.__name__ = name
