@@ -33,7 +33,7 @@ def test_all_else_imports_and_lists_and_every_other_preset_resolves(without, met
     found = without[method]
     assert found["problems"] == []
     assert found["methods"] == [other for other in METHODS if other != method]
-    own = {method.replace("_", "-")}
+    own = {method.replace("_", "-"), *(file.stem for file in PACKAGE.glob(f"methods/{method}/presets/*.yaml"))}
     assert found["presets"].keys() | own >= {name for other in without.values() for name in other["presets"]}
     errors = {preset: error for preset, error in found["presets"].items() if error}
     if method in NEEDED_BY_PAPER:

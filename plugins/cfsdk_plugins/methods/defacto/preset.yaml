@@ -24,3 +24,15 @@ validated_by: {name: evidence, strict: true}
 executor: local
 unannotated:
   parser: {name: evidence, objects: detector}
+# A run folder that the first release made from this preset resumes with these.
+formerly:
+  trainer:
+    text_layers: 10
+    supervised_steps: 100
+    supervised_passes: null
+    supervised_batch_size: null
+    supervised_rate: 0.001
+    plain_questions: 0
+    replay: 0
+    steps: 60
+    learning_rate: 0.0001

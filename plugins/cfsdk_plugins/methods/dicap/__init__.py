@@ -10,6 +10,7 @@ _PLUGINS = [
     ("source", "classes", "source:Classes", "A folder of class folders: a few images of each seen class."),
     ("variator", "class", "variator:OtherClass", "Asks for the image as another class, where a renderer offers that."),
     ("renderer", "dicap", "renderer:DiCap", "Inverts an image, and denoises it toward its second-closest class."),
+    ("filter", "class-judge", "judge:ClassJudge", "Drops a counterfactual whose new class the model does not see."),
     ("model", "prompted", "model:Prompted", "The model `transformers`, with learnt vectors in front of every text."),
     ("loss", "dicap", "loss:DiCap", "The class loss, and each image against its counterfactual."),
     ("trainer", "prompt", "trainer:Prompt", "Learnt prompt vectors on frozen encoders: CoOp or CoCoOp."),

@@ -106,3 +106,18 @@ class Denoiser:
                 noise = noise - lost * slope / kept
             state = self._move(state, noise, start, end)
         return self._decode(state).clamp(0, 1)
+
+    @torch.no_grad()
+    def steer(self, state: Tensor, times: list[int], merit: Merit, strength: float) -> Tensor:
+        """Go back to a picture, with a push of a fixed size in each step.
+
+        The gradient passes through the network too, which keeps of it mostly what a real picture could show.
+        """
+        for start, end in pairwise(times[::-1]):
+            kept, lost = self._weights(start)
+            with torch.enable_grad():
+                noise = self._noise(noisy := state.clone().requires_grad_(), start)
+                (slope,) = torch.autograd.grad(merit(self._decode((noisy - lost * noise) / kept)), noisy)
+            push = slope / slope.square().mean((1, 2, 3), keepdim=True).sqrt().clamp(min=1e-12)
+            state = self._move(state, noise - strength * push, start, end)
+        return self._decode(state).clamp(0, 1)

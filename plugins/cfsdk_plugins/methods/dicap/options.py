@@ -1,11 +1,16 @@
 """The options of DiCap's renderer, loss and trainer. Reading them imports no torch."""
 
-from typing import Literal
+from typing import Any, Literal
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from cfsdk import Options
 from cfsdk.kit import CheckpointName, CheckpointOptions
+
+
+class BackboneOptions(CheckpointOptions):
+    checkpoint: CheckpointName = "facebook/dinov2-small"
+    """A DINOv2 checkpoint: a hub id, or a folder."""
 
 
 class GuidanceOptions(CheckpointOptions):
@@ -13,10 +18,15 @@ class GuidanceOptions(CheckpointOptions):
     """A diffusers pipeline of DDPM, unconditional latent diffusion, or Stable Diffusion 1 or 2."""
     variant: str | None = None
     """Load the weight files of this variant, such as `fp16`, which halves the download."""
-    classifier: Literal["small", "model"] = "small"
-    """What guides: a small network that is fitted on the training images, or the run's model's zero-shot head."""
+    classifier: Literal["prototypes", "small", "model"] = "prototypes"
+    """What guides: the classes' mean features under `backbone`, a small network that is fitted on the training images,
+    or the run's model's zero-shot head. If `scale` or `classifier_steps` is given, the default is `small`."""
+    backbone: BackboneOptions = BackboneOptions()
+    """The network whose features `prototypes` uses."""
+    strength: float = Field(0.5, ge=0)
+    """How hard `prototypes` guides: the size of its push in each step, as a share of the noise's."""
     scale: float = Field(32.0, ge=0)
-    """The guidance scale, which multiplies the gradient of the target's log-probability."""
+    """How hard the other two guide. It multiplies the gradient of the target's log-probability."""
     depth: float = Field(0.35, gt=0, le=1)
     """How far along the noise schedule the image is inverted. With 1 it goes all the way to noise."""
     steps: int = Field(8, ge=1, le=1000)
@@ -28,6 +38,12 @@ class GuidanceOptions(CheckpointOptions):
     """Send member 0 through the inversion too, without guidance, so that both members bear its traces."""
     classifier_steps: int = Field(300, ge=1)
     """Training steps of the small classifier."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _classifier_of_the_options(cls, given: Any) -> Any:
+        is_small = isinstance(given, dict) and given.keys() & {"scale", "classifier_steps"}
+        return {"classifier": "small", **given} if is_small else given
 
 
 class DiCapOptions(Options):

@@ -4,10 +4,14 @@ data: {name: classes, shots: 8}
 sets: {size: 2, rewordings: 0, heldout: 0}
 parser: given
 variators: [class]
-renderer: dicap
-filters: []
+renderer: {name: dicap, depth: 0.55}
+filters: [class-judge]
 model: {name: prompted, checkpoint: google/siglip-base-patch16-224}
 loss: dicap
 trainer: prompt
 evaluators: [seen-unseen]
 executor: local
+# A run folder that the first release made from this preset resumes with these.
+formerly:
+  renderer: {classifier: small, depth: 0.35}
+  filters: []

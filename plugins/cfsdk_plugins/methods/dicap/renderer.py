@@ -2,8 +2,9 @@
 
 import json
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
+from random import Random
 from typing import cast
 
 import numpy as np
@@ -14,12 +15,14 @@ from torch import Tensor
 
 from cfsdk import Canvas, Drawing, Renderer, Sample, Scene, Skip, Task, UserError
 from cfsdk.kit import DiffusersCheckpoint
-from cfsdk_plugins.methods.dicap import classifier
+from cfsdk_plugins.methods.dicap import classifier, prototypes
 from cfsdk_plugins.methods.dicap.denoiser import Denoiser
 from cfsdk_plugins.methods.dicap.options import GuidanceOptions
 from cfsdk_plugins.methods.dicap.variator import class_caption
 
 _PIPELINES = ("DDPMPipeline", "DDIMPipeline", "LDMPipeline", "StableDiffusionPipeline")
+
+_AWAY = 0.5  # The weight of leaving the own class, beside that of nearing the target.
 
 _Head = Callable[[Tensor], Tensor]
 
@@ -61,6 +64,11 @@ class DiCap(Renderer):
         return Denoiser(self._checkpoint, self.context.device)
 
     @cached_property
+    def _backbone(self) -> prototypes.Backbone | None:
+        uses = self.options.classifier == "prototypes"
+        return prototypes.Backbone(self.options.backbone, self.context) if uses else None
+
+    @cached_property
     def _heads(self) -> dict[Path, tuple[dict[str, str], _Head]]:
         return {}
 
@@ -69,27 +77,32 @@ class DiCap(Renderer):
             raise UserError(f"{self._checkpoint.name} is a {kind}. Set `checkpoint` to one of {', '.join(_PIPELINES)}.")
         if self.needs_model:
             self.context.model.require("pixels", "Set renderer.classifier to small.")
+        if self._backbone:
+            self._backbone.check()
 
     def fetch(self) -> None:
         self._denoiser  # noqa: B018 - loading is the only sure test of the files.
+        if self._backbone:
+            self._backbone.checkpoint.folder  # noqa: B018 - downloads.
 
     def fingerprint(self) -> str:
-        return self._checkpoint.version
+        return self._checkpoint.version + (f" {self._backbone.checkpoint.version}" if self._backbone else "")
 
     def device_precision(self) -> str:
         return "fp32"
 
     def unload(self) -> None:
-        for name in ("_denoiser", "_heads"):
+        for name in ("_denoiser", "_backbone", "_heads"):
             vars(self).pop(name, None)
 
     def prepare(self, photos: Iterable[tuple[Sample, Scene]], folder: Path) -> None:
         names, images, captions, larger = {}, [], [], 0
+        side = min(*self._denoiser.size, prototypes.SIDE) if self._backbone else classifier.SIDE
         for sample, scene in photos:
             if sample.path and (caption := _own(scene)):
                 names[caption] = scene.entities[0].name
                 captions.append(caption)
-                images.append(bytes_of(image := sample.open(), (classifier.SIDE,) * 2))
+                images.append(bytes_of(image := sample.open(), (side, side)))
                 larger += min(image.size) > 2 * max(self._denoiser.size)
         if larger:
             self.context.progress.note(
@@ -99,9 +112,12 @@ class DiCap(Renderer):
         (folder / "classes.json").write_text(json.dumps(names))
         if len(names) > 1 and not self.needs_model:
             numbers = {caption: number for number, caption in enumerate(names)}
-            labels, steps = torch.tensor([numbers[caption] for caption in captions]), self.options.classifier_steps
-            network = classifier.fit(torch.cat(images), labels, len(names), steps, self.context.seed)
-            (folder / "classifier.safetensors").write_bytes(save(network.state_dict()))
+            shots = torch.cat(images), torch.tensor([numbers[caption] for caption in captions]), len(names)
+            if self._backbone:
+                weights = {"prototypes": self._backbone.prototypes(*shots)}
+            else:
+                weights = classifier.fit(*shots, self.options.classifier_steps, self.context.seed).state_dict()
+            (folder / "classifier.safetensors").write_bytes(save(weights))
 
     def _head(self, prepared: Path) -> tuple[dict[str, str], _Head]:
         """Return the name of each class by its caption, and what gives a picture's logits for those."""
@@ -109,11 +125,13 @@ class DiCap(Renderer):
             names = json.loads((prepared / "classes.json").read_bytes())
             if len(names) < 2:
                 raise Skip("one class: this split has no second class to go toward; raise --limit")
-            self._heads[prepared] = names, self._zero_shot(list(names)) if self.needs_model else self._small(prepared)
+            self._heads[prepared] = names, self._zero_shot(list(names)) if self.needs_model else self._fitted(prepared)
         return self._heads[prepared]
 
-    def _small(self, prepared: Path) -> _Head:
+    def _fitted(self, prepared: Path) -> _Head:
         weights = load_file(prepared / "classifier.safetensors")
+        if self._backbone:
+            return partial(self._backbone.logits, weights["prototypes"])
         network = classifier.Small(len(weights["head.bias"]))
         network.load_state_dict(weights)
         return network.requires_grad_(False).to(self.context.device)
@@ -144,16 +162,29 @@ class DiCap(Renderer):
         yield Canvas(scene=scene, operations={}, views=(view,), recipe={"target": list(names).index(target)})
 
     def render(self, canvas: Canvas, scenes: Sequence[Scene], task: Task) -> list[Drawing]:
-        options, denoiser, (_, head) = self.options, self._denoiser, self._head(task.prepared)
+        options, denoiser, (names, head) = self.options, self._denoiser, self._head(task.prepared)
         pixels, times = self._pixels(task.sample), denoiser.times(options.depth, options.steps)
         target, name = cast(int, canvas.recipe["target"]), scenes[1].entities[0].name
         if head(pixels)[0].argmax() == target:
             raise Skip(f"no boundary to cross: the classifier takes the image for {name} as it is")
         noise = denoiser.invert(pixels, times)
-        edited = denoiser.denoise(noise, times, lambda guess: options.scale * head(guess).log_softmax(1)[0, target])
+        edited = self._guided(noise, times, head, list(names).index(str(_own(task.scene))), target, task.rng)
         beliefs = head(edited)[0].softmax(0)
         if beliefs.argmax() != target or not beliefs[target] >= options.confidence:
             lacks = f"{name} has {beliefs[target]:.0%}, and must lead with {options.confidence:.0%}"
-            raise Skip(f"did not cross the class boundary: {lacks}; raise renderer.scale")
+            option = "strength" if self._backbone else "scale"
+            raise Skip(f"did not cross the class boundary: {lacks}; raise renderer.{option}")
         drawn = denoiser.denoise(noise, times) if options.reconstruct else pixels, edited
         return [Drawing(picture_of(p), scene, (task.sample.credit,)) for p, scene in zip(drawn, scenes, strict=True)]
+
+    def _guided(self, noise: Tensor, times: list[int], head: _Head, own: int, target: int, rng: Random) -> Tensor:
+        options = self.options
+        if not self._backbone:
+            return self._denoiser.denoise(noise, times, lambda x: options.scale * head(x).log_softmax(1)[0, target])
+
+        def merit(guess: Tensor) -> Tensor:
+            """A probability would stop pulling once the boundary is crossed, long before a viewer sees a change."""
+            (logits,) = head(prototypes.jittered(guess, rng))
+            return logits[target] - _AWAY * logits[own]
+
+        return self._denoiser.steer(noise, times, merit, options.strength)
