@@ -1,6 +1,7 @@
-"""Measure DiCap's inversion, and its counterfactuals against the guidance scale.
+"""Measure DiCap's inversion, and its counterfactuals against the strength of the guidance.
 
-Usage: python benchmarks/dicap.py CLASS_FOLDERS PICTURE [--scales 8,32,96] [--seed 0] [--each 8] [--depth D] [--steps N]
+Usage: python benchmarks/dicap.py CLASS_FOLDERS PICTURE [--strengths 0.2,0.5] [--seed 0] [--each 8] [--depth D]
+       [--steps N]
 
 It takes EACH of the `dicap` preset's training images of each seen class. All is judged after encoding as the core does.
 With `--drawn` it takes as many images that the diffusion model draws itself, so that the picture may be shared.
@@ -52,16 +53,19 @@ def main(given: argparse.Namespace, folder: Path) -> None:
     untouched = seen_as([encode(picture_of(image[None])) for image in pixels])
     print(f"{count} images. The nearest training image of the target class is {nearest.mean():.1f} of 255 away.")
     print(f"SigLIP sees the own class in {(untouched == own).sum()}, and the target in {(untouched == targets).sum()}.")
-    print("scale, distance, flipped, and closer, kept, SigLIP sees the own class, the target")
-    for scale in (0, *map(float, given.scales.split(","))):
-        drawn = denoiser.denoise(noise, times, lambda x, s=scale: s * head(x).log_softmax(1)[rows, targets].sum())
+    print("strength, distance, flipped, and closer, kept, SigLIP sees the own class, the target")
+    for strength in (0, *map(float, given.strengths.split(","))):
+        renderer.options, rng = renderer.options.model_copy(update={"strength": strength}), Random(given.seed)
+        aims = zip(noise.split(1), own.tolist(), targets.tolist(), strict=True)
+        guided = (renderer._guided(start, times, head, old, new, rng) for start, old, new in aims)
+        drawn = torch.cat(list(guided)) if strength else denoiser.denoise(noise, times)
         files = [encode(picture_of(image[None])) for image in drawn]
         stored = torch.cat([bytes_of(Image.open(io.BytesIO(file)), denoiser.size) for file in files]) / 255
         flipped, distance, seen = head(stored).argmax(1) == targets, rms(stored, pixels), seen_as(files)
         kept = head(drawn).softmax(1)[rows, targets] >= renderer.options.confidence
         counts = flipped, flipped & (distance < nearest), kept, seen == own, seen == targets
-        print(f"{scale:g}, {distance.mean():.1f}, {', '.join(str(int(some.sum())) for some in counts)}", flush=True)
-        if not scale:
+        print(f"{strength:g}, {distance.mean():.1f}, {', '.join(str(int(some.sum())) for some in counts)}", flush=True)
+        if not strength:
             print(f"Before encoding, the round trip's error is {rms(drawn, pixels).mean():.1f}.")
         shown.append(stored)
     some = Random(0).sample(range(count), min(count, 10))
@@ -75,7 +79,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     for name in ("data", "picture"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--scales", default="8,32,96")
+    parser.add_argument("--strengths", default="0.2,0.5")
     parser.add_argument("--drawn", action="store_true")
     for name, kind, default in (("seed", int, 0), ("each", int, 8), ("depth", float, None), ("steps", int, None)):
         parser.add_argument(f"--{name}", type=kind, default=default)

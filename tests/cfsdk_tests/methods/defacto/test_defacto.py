@@ -15,7 +15,11 @@ from cfsdk import Box, Entity, Photo, Pipeline, Question, Scene, UserError
 from cfsdk._evaluate.evaluation import measure
 from cfsdk.testing import assert_conforms, check
 from cfsdk_plugins.methods.defacto import masks, replies, rewards
+from cfsdk_plugins.methods.defacto.constant import best_constant
+from cfsdk_plugins.methods.defacto.lessons import Lessons
 from cfsdk_plugins.methods.defacto.locating import locate
+from cfsdk_plugins.methods.defacto.options import GrpoOptions
+from cfsdk_plugins.methods.defacto.plain import plain_questions
 from cfsdk_tests.support import judges, photos, scorers
 
 DOG = Entity(id="0", name="dog", box=Box(x0=0.1, y0=0.2, x1=0.5, y1=0.6))
@@ -81,7 +85,7 @@ def test_a_plugins_reward_rises_on_a_tiny_model_and_trl_reports_nothing(defacto,
     pytest.importorskip("trl")
     monkeypatch.delenv("CI", raising=False)
     monkeypatch.setattr("trl.trainer.base_trainer.send_telemetry", lambda **_: pytest.fail("a report was sent"))
-    trainer = {"rewards": ["vowels"], "supervised_steps": 0, "steps": 10, "group_size": 12, "learning_rate": 0.01}
+    trainer = {"rewards": ["vowels"], "supervised_steps": 0, "steps": 14, "group_size": 12, "learning_rate": 0.01}
     run = defacto(plugins=[Offer()], trainer=trainer, limit=1, sets={"heldout": 0}, evaluators=[]).train()
     earned = [json.loads(line)["vowels"] for line in (run.path / "training.jsonl").read_text().splitlines()]
     assert np.mean(earned[-3:]) > 2 * np.mean(earned[:3])
@@ -183,6 +187,8 @@ def test_neither_abstaining_nor_the_whole_image_pays(box):
 def test_replies_are_read_and_rewarded_as_worked_out_by_hand():
     assert replies.right_reply(ASKED) == "Evidence: dog [10,20,50,60]. Answer: dog."
     assert earned(replies.right_reply) == pytest.approx(8)
+    corner = ASKED.but(evidence=(DOG.but(box=Box(x0=0.02, y0=0.97, x1=0.26, y1=1)),))
+    assert replies.right_reply(corner) == "Evidence: dog [00,90,30,99]. Answer: dog."
     half = replies.read_reply("Evidence: dog [10,20,30,60]. Answer: A Puppy.")
     assert rewards.Answer().reward(half, ASKED) == pytest.approx(2 / 3)
     assert rewards.Evidence().reward(half, ASKED) == pytest.approx((0.5 - 0.16) / 0.84)
@@ -206,18 +212,71 @@ def test_the_evaluator_tells_a_model_that_looks_from_one_that_does_not(defacto, 
     run = defacto(sets={"heldout": 0.9}).generate()
     asked = {(m.image, replies.prompt_for(q := m.scene.questions[0])): q for s in run.sets() for m in s.members}
 
-    def summary(reply_to):
+    def summary(reply_to, **options):
         class Replying(scorers.ByRule):
             def generate(self, shown, prompts):
                 return [reply_to(asked[photo.file, prompt]) for photo, prompt in zip(shown, prompts, strict=True)]
 
-        found = measure("test", create("evaluator", "evidence"), Replying(), lambda: run.sets("heldout")).summary()
-        return [found[name] for name in ("score", *found["measure_intervals"])]
+        found = measure(
+            "test", create("evaluator", "evidence", **options), Replying(), lambda: run.sets("heldout")
+        ).summary()
+        assert found["found by a constant box"] >= 100 / found["n"]
+        return [found[name] for name in ("score", *found["measure_intervals"]) if "constant" not in name]
 
-    assert summary(replies.right_reply) == [100, 100, 100, 100, 100, 100, 0]
-    assert summary(replies.usual_answer) == [100, 0, 100, 0, 0, 0, 0]
-    assert summary(lambda _: "unknown") == [0, 100, 0, 0, 0, 0, 0]
+    def exactly(question):
+        """A taught reply has its boxes in tenths, which is too coarse for these small things."""
+        if question.hidden:
+            return replies.right_reply(question)
+        boxes = ([min(round(100 * v), 99) for v in dict(e.box).values()] for e in question.evidence)
+        return f"Evidence: {str(list(boxes)).replace(' ', '')}. Answer: {replies.usual_answer(question)}."
+
+    assert summary(exactly) == [100, 100, 0, 0, 100, 100, 100, 100, 0]
+    assert summary(replies.usual_answer) == [100, 0, 0, 0, 100, 0, 0, 0, 0]
+    assert summary(lambda _: "unknown") == [0, 100, 100, 100, 0, 0, 0, 0, 0]
+    assert [summary(way, strict=True)[0] for way in (replies.right_reply, replies.usual_answer)] == [100, 0]
     assert_conforms("evaluator:evidence", {"data": run.path})
+
+
+@given(st.lists(boxes, min_size=1, max_size=6), st.lists(st.integers(0, 10), min_size=4, max_size=4))
+def test_no_box_of_whole_tenths_finds_more_evidence_than_the_constant_one(evidence, edges):
+    asked = [ASKED.but(evidence=(DOG.but(box=box),)) for box in evidence]
+    (x0, x1), (y0, y1) = sorted(edges[:2]), sorted(edges[2:])
+    rival = Box(x0=x0 / 10, y0=y0 / 10, x1=x1 / 10, y1=y1 / 10)
+    best, other = (sum(replies.overlap([box], q) >= 0.5 for q in asked) for box in (best_constant(asked, 0.5), rival))
+    assert best >= other
+
+
+def test_a_plain_question_is_hidden_only_under_a_mask_and_not_asked_of_a_half_covered_thing():
+    cat = DOG.but(name="cat", box=Box(x0=0.6, y0=0.6, x1=0.9, y1=0.9))
+    bus = DOG.but(name="bus", box=Box(x0=0.3, y0=0.2, x1=0.7, y1=0.6))
+    asked = plain_questions([DOG, cat, bus], [DOG.but(name="mask")], 9, Random(0))
+    assert {q.evidence[0].name: q.hidden for q in asked} == {"dog": True, "cat": False}
+    assert all(q.evidence[0].name in q.text for q in asked)
+
+
+def test_plain_questions_are_taught_with_the_untuned_models_answers(defacto):
+    pipeline = defacto()
+    sets, samples = list(pipeline.generate().sets("train"))[:2], pipeline._loader.samples("train")
+
+    def plain(reply, **options):
+        lessons = Lessons(samples, lambda images, _: [reply] * len(images), GrpoOptions(**options), 0)
+        return lessons.for_step(0, sets)[6:]
+
+    shown = {member.image for item in sets for member in item.members}
+    taught = plain(" Blue.", plain_questions=1, replay=1)
+    assert {replies.read_reply(replies.right_reply(question)).answer for _, question in taught} <= {"blue", None}
+    assert {image in shown for image, _ in taught} == {True, False}
+    assert all(question.hidden for _, question in plain("Unknown.", plain_questions=1, replay=1))
+    assert plain(" Blue.") == []
+
+
+def test_the_supervised_steps_pass_once_over_the_sets_and_one_trl_trainer_serves_all_others(defacto, monkeypatch):
+    trl, built = pytest.importorskip("trl"), []
+    build = trl.GRPOTrainer.__init__
+    monkeypatch.setattr(trl.GRPOTrainer, "__init__", lambda *a, **k: built.append(build(*a, **k)))
+    run = defacto(trainer={"supervised_steps": 50, "steps": 2}, limit=2, sets={"heldout": 0}, evaluators=[]).train()
+    assert len((run.path / "training.jsonl").read_text().splitlines()) == len(list(run.sets())) + 2
+    assert len(built) == 1
 
 
 def test_broken_records_are_named_and_the_rest_go_on(defacto, vqa):

@@ -36,6 +36,17 @@ def tiny_denoiser(kind, folder):
     return str(folder)
 
 
+def tiny_backbone(folder):
+    import torch
+    import transformers
+
+    torch.manual_seed(0)
+    config = transformers.Dinov2Config(hidden_size=16, num_hidden_layers=1, num_attention_heads=2, patch_size=28)
+    transformers.Dinov2Model(config).save_pretrained(folder)
+    transformers.BitImageProcessor().save_pretrained(folder)
+    return str(folder)
+
+
 def write_classes(folder, each=6):
     """Write blotchy squares of one tint for each class."""
     rng = np.random.default_rng(0)

@@ -16,7 +16,7 @@ from cfsdk.kit import DiffusersCheckpoint
 from cfsdk.testing import assert_conforms
 from cfsdk_plugins.methods.dicap.denoiser import Denoiser
 from cfsdk_plugins.methods.dicap.trainer import _with_statements
-from cfsdk_tests.methods.dicap.denoisers import TINTS, tiny_denoiser, write_classes
+from cfsdk_tests.methods.dicap.denoisers import TINTS, tiny_backbone, tiny_denoiser, write_classes
 from cfsdk_tests.support import scorers
 
 
@@ -35,6 +35,7 @@ def dicap(ddpm, siglip, classes):
     def make(out="run", **more):
         renderer = {"checkpoint": ddpm, "classifier_steps": 20, "scale": 3000, "depth": 1, "steps": 6}
         config = {"renderer": renderer, "model": {"checkpoint": siglip}, "trainer": {"steps": 6, "checkpoint_every": 2}}
+        config["filters"] = []  # A random model is no judge of classes.
         return Pipeline(config, **{"data": classes, **more}, preset="dicap", out=out, progress=False)
 
     return make
@@ -68,6 +69,44 @@ def test_the_preset_runs_to_a_report_resumes_and_its_prompts_reload(dicap, class
 def test_a_counterfactual_that_does_not_cross_is_dropped_with_that_reason(dicap):
     with pytest.raises(UserError, match="did not cross the class boundary"):
         dicap(overrides={"renderer.scale": 0}).generate()
+
+
+def test_prototypes_guide_by_default_and_move_an_image_toward_the_other_class(ddpm, siglip, classes, tmp_path):
+    def sets(out, strength):
+        backbone = {"checkpoint": tiny_backbone(tmp_path / "dino")}
+        renderer = {"checkpoint": ddpm, "backbone": backbone, "strength": strength, "steps": 4, "depth": 0.3}
+        config = {"renderer": renderer, "model": {"checkpoint": siglip}, "filters": []}
+        return list(Pipeline(config, data=classes, preset="dicap", out=out, progress=False).generate().sets())
+
+    for item in sets("pushed", 2):
+        old, new = (np.asarray(Photo(m.image).open(), float).mean((0, 1))[:2] for m in item.members)
+        assert (np.diff(new) > np.diff(old)) == item.source_id.startswith("brick")
+    with pytest.raises(UserError, match=r"raise renderer\.strength"):
+        sets("left", 0)
+
+
+@pytest.mark.parametrize(
+    ("given", "guide"),
+    [
+        ({}, "prototypes"),
+        ({"scale": 8}, "small"),
+        ({"classifier_steps": 9}, "small"),
+        ({"scale": 8, "classifier": "model"}, "model"),
+    ],
+)
+def test_an_option_of_the_small_classifier_still_chooses_it(classes, given, guide):
+    assert Pipeline(preset="dicap", data=classes, renderer=given).config["renderer"]["classifier"] == guide
+
+
+def test_the_judge_keeps_only_the_flips_that_the_model_sees(dicap, monkeypatch):
+    def always_grass(self, blocks):
+        answers = [torch.tensor([[float("grass" in text) for text in block.texts]]) for block in blocks]
+        return SimpleNamespace(blocks=answers)
+
+    monkeypatch.setattr("cfsdk_plugins.methods.dicap.model.Prompted.score", always_grass)
+    run = dicap(filters=["class-judge"], report={"embedded_images": 0}).generate()
+    assert {item.members[1].edit.detail for item in run.sets()} == {"brick to grass"}
+    assert any("class not confirmed: the model sees grass, and not brick" in drop.reason for drop in run.dropped)
 
 
 def test_a_models_zero_shot_head_can_guide(dicap):
