@@ -1,6 +1,6 @@
 """Measure DiCap's inversion, and its counterfactuals against the strength of the guidance.
 
-Usage: python benchmarks/dicap.py CLASS_FOLDERS PICTURE [--strengths 0.2,0.5] [--seed 0] [--each 8] [--depth D]
+Usage: python benchmarks/dicap.py CLASS_FOLDERS PICTURE [--strengths 0.1,0.25] [--seed 0] [--each 8] [--depth D]
        [--steps N]
 
 It takes EACH of the `dicap` preset's training images of each seen class. All is judged after encoding as the core does.
@@ -79,7 +79,7 @@ if __name__ == "__main__":
     parser = argparse.ArgumentParser()
     for name in ("data", "picture"):
         parser.add_argument(name, type=Path)
-    parser.add_argument("--strengths", default="0.2,0.5")
+    parser.add_argument("--strengths", default="0.1,0.25")
     parser.add_argument("--drawn", action="store_true")
     for name, kind, default in (("seed", int, 0), ("each", int, 8), ("depth", float, None), ("steps", int, None)):
         parser.add_argument(f"--{name}", type=kind, default=default)

@@ -12,7 +12,7 @@ import cfsdk
 from cfsdk._tools.cli import app
 from cfsdk.kit import TrainingLoop
 from cfsdk.kit.shapes import OUTLINES
-from cfsdk_tests.methods.dicap.denoisers import tiny_denoiser, write_classes
+from cfsdk_tests.methods.dicap.denoisers import tiny_backbone, tiny_denoiser, write_classes
 from cfsdk_tests.support import checkpoints, judges, photos, pipelines
 from cfsdk_tests.support.scenes import flat, pets
 from cfsdk_tests.support.second_device import NAME, TRAFFIC
@@ -88,16 +88,11 @@ def runs(siglip, clip):
         },
     )
     guidance = {"classifier_steps": 20, "scale": 3000, "depth": 1, "steps": 6}
-    yield (
-        "dicap",
-        {
-            "preset": "dicap",
-            "data": write_classes(folder("classes"), 2),
-            "renderer": {"checkpoint": tiny_denoiser("ddpm", folder("ddpm")), **guidance},
-            "model": model,
-            "trainer": {"steps": 2},
-        },
-    )
+    prototypes = {"backbone": {"checkpoint": tiny_backbone(folder("dino"))}, "strength": 2, "steps": 4, "depth": 0.3}
+    classes, ddpm = write_classes(folder("classes"), 2), tiny_denoiser("ddpm", folder("ddpm"))
+    dicap = {"preset": "dicap", "data": classes, "model": model, "trainer": {"steps": 2}}
+    yield "dicap", {**dicap, "renderer": {"checkpoint": ddpm, **guidance}, "filters": []}
+    yield "prototypes", {**dicap, "renderer": {"checkpoint": ddpm, **prototypes}}
     if find_spec("trl"):
         yield (
             "defacto",

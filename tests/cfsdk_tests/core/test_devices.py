@@ -26,6 +26,7 @@ ON_DEVICE = {
     "symbolic": ["evaluate"],
     "side-code": ["train"],
     "dicap": ["render", "train", "evaluate"],
+    "prototypes": ["render", "filter:class-judge"],
     **({"defacto": ["train", "evaluate"]} if find_spec("trl") else {}),
 }
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 from torch import Tensor
+from torch.nn.functional import avg_pool2d, pad
 
 from cfsdk.kit import DiffusersCheckpoint
 
@@ -111,13 +112,16 @@ class Denoiser:
     def steer(self, state: Tensor, times: list[int], merit: Merit, strength: float) -> Tensor:
         """Go back to a picture, with a push of a fixed size in each step.
 
-        The gradient passes through the network too, which keeps of it mostly what a real picture could show.
+        The gradient passes through the network and is blurred, which keeps of it mostly what a real picture could show.
         """
         for start, end in pairwise(times[::-1]):
             kept, lost = self._weights(start)
             with torch.enable_grad():
                 noise = self._noise(noisy := state.clone().requires_grad_(), start)
                 (slope,) = torch.autograd.grad(merit(self._decode((noisy - lost * noise) / kept)), noisy)
-            push = slope / slope.square().mean((1, 2, 3), keepdim=True).sqrt().clamp(min=1e-12)
-            state = self._move(state, noise - strength * push, start, end)
+            slope = avg_pool2d(pad(slope, (1,) * 4, "reflect"), 3, 1)
+            noise = noise - strength * slope / slope.square().mean((1, 2, 3), keepdim=True).sqrt().clamp(min=1e-12)
+            if not self._coder:  # Predicted pixels that leave their range would end as garish colours.
+                noise = (state - kept * ((state - lost * noise) / kept).clamp(-1, 1)) / lost
+            state = self._move(state, noise, start, end)
         return self._decode(state).clamp(0, 1)

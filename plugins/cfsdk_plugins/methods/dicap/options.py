@@ -23,7 +23,7 @@ class GuidanceOptions(CheckpointOptions):
     or the run's model's zero-shot head. If `scale` or `classifier_steps` is given, the default is `small`."""
     backbone: BackboneOptions = BackboneOptions()
     """The network whose features `prototypes` uses."""
-    strength: float = Field(0.5, ge=0)
+    strength: float = Field(0.25, ge=0)
     """How hard `prototypes` guides: the size of its push in each step, as a share of the noise's."""
     scale: float = Field(32.0, ge=0)
     """How hard the other two guide. It multiplies the gradient of the target's log-probability."""

@@ -4,7 +4,7 @@ data: {name: classes, shots: 8}
 sets: {size: 2, rewordings: 0, heldout: 0}
 parser: given
 variators: [class]
-renderer: {name: dicap, depth: 0.55}
+renderer: {name: dicap, depth: 0.55, steps: 12}
 filters: [class-judge]
 model: {name: prompted, checkpoint: google/siglip-base-patch16-224}
 loss: dicap
@@ -13,5 +13,5 @@ evaluators: [seen-unseen]
 executor: local
 # A run folder that the first release made from this preset resumes with these.
 formerly:
-  renderer: {classifier: small, depth: 0.35}
+  renderer: {classifier: small, depth: 0.35, steps: 8}
   filters: []

@@ -22,6 +22,7 @@ from cfsdk_plugins.methods.dicap.variator import class_caption
 
 _PIPELINES = ("DDPMPipeline", "DDIMPipeline", "LDMPipeline", "StableDiffusionPipeline")
 
+_VIEWS = 2
 _AWAY = 0.5  # The weight of leaving the own class, beside that of nearing the target.
 
 _Head = Callable[[Tensor], Tensor]
@@ -184,7 +185,7 @@ class DiCap(Renderer):
 
         def merit(guess: Tensor) -> Tensor:
             """A probability would stop pulling once the boundary is crossed, long before a viewer sees a change."""
-            (logits,) = head(prototypes.jittered(guess, rng))
+            logits = head(torch.cat([prototypes.jittered(guess, rng) for _ in range(_VIEWS)])).mean(0)
             return logits[target] - _AWAY * logits[own]
 
         return self._denoiser.steer(noise, times, merit, options.strength)
