@@ -130,6 +130,8 @@ class Config:
     def at_default(self) -> list[str]:
         """The dotted keys that have their default. A run from before such an option existed had that value too."""
         sections = {"sets": self.sets} | {key: plugin.options for key, plugin in self._plugins().items()}
+        if self.validation:
+            sections["validation.evaluator"] = self.validation.evaluator.options
         return [
             f"{key}.{name}"
             for key, options in sections.items()

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from random import Random
 
-from cfsdk import CounterfactualSet, Photo, Question, Sample
+from cfsdk import CounterfactualSet, Photo, Question, Sample, Skip
 from cfsdk_plugins.methods.defacto.options import GrpoOptions
 from cfsdk_plugins.methods.defacto.plain import plain_questions
 from cfsdk_plugins.methods.defacto.replies import prompt_for, read_reply
@@ -48,6 +48,10 @@ class Lessons:
                 yield from ((member.image, q) for q in plain_questions(things, member.scene.entities, most, rng))
         for turn in range(step * replay, (step + 1) * replay) if replay and self._photos else ():
             sample = self._samples[self._photos[turn % len(self._photos)]]
+            try:
+                sample.open()
+            except Skip:  # The run has named it among its drops.
+                continue
             assert sample.path
             image = Photo(sample.path).read()
             yield from ((image, q) for q in plain_questions(sample.scene.entities, (), _OF_A_PHOTO, rng))
@@ -55,5 +59,7 @@ class Lessons:
     def _answered(self, asked: Sequence[Lesson]) -> Iterator[Lesson]:
         replies = self._untuned([image for image, _ in asked], [prompt_for(question) for _, question in asked])
         for (image, question), reply in zip(asked, replies, strict=True):
-            if (answer := read_reply(reply).answer) and len(answer.split()) <= _LONGEST:
+            answer = read_reply(reply).answer
+            miscounts = question.text.startswith("How many") and answer != str(len(question.evidence))
+            if answer and len(answer.split()) <= _LONGEST and not miscounts:
                 yield image, question.but(answers=(answer,))

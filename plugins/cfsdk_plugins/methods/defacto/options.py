@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from pydantic import Field, PositiveInt
+from pydantic import Field, NonNegativeInt, PositiveInt
 
 from cfsdk import Options
 
@@ -18,14 +18,12 @@ class GrpoOptions(Options):
     """LoRA's alpha."""
     text_layers: PositiveInt | Literal["all"] = "all"
     """How many top layers of the language model adapt. The vision tower is frozen."""
-    supervised_steps: int = Field(100, ge=0)
-    """Supervised steps on right replies, which teach the form. They come first."""
+    supervised_steps: NonNegativeInt | Literal["one pass"] = 100
+    """Supervised steps on right replies, which teach the form. They come first. `one pass` shows each set once."""
     supervised_rate: float = Field(1e-3, gt=0)
     """Their peak rate."""
     supervised_batch_size: PositiveInt | None = None
     """Sets in a supervised step. By default it is twice `batch_size`."""
-    supervised_passes: PositiveInt | None = None
-    """End the supervised steps early, once they have passed so often over the sets."""
     plain_questions: int = Field(0, ge=0)
     """Further questions about each image of a supervised step. They are taught with the untuned model's answers."""
     replay: int = Field(0, ge=0)

@@ -11,8 +11,7 @@ loss: contrastive  # The trainer grpo uses its rewards in place of a loss.
 trainer:
   name: grpo
   text_layers: 24
-  supervised_steps: 1000
-  supervised_passes: 1
+  supervised_steps: one pass
   supervised_batch_size: 1
   supervised_rate: 0.0007
   plain_questions: 1
@@ -29,7 +28,6 @@ formerly:
   trainer:
     text_layers: 10
     supervised_steps: 100
-    supervised_passes: null
     supervised_batch_size: null
     supervised_rate: 0.001
     plain_questions: 0

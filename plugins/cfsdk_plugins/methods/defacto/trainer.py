@@ -15,6 +15,7 @@ from cfsdk.kit import TrainingLoop, seeded
 from cfsdk_plugins.methods.defacto.lessons import Lessons
 from cfsdk_plugins.methods.defacto.options import GrpoOptions
 from cfsdk_plugins.methods.defacto.replies import prompt_for, right_reply
+from cfsdk_plugins.trainers import datasets
 
 
 class Policy(Protocol):
@@ -61,8 +62,14 @@ class Grpo(Trainer):
         if not find_spec("trl"):
             raise UserError('it needs TRL. Install it with `pip install "cfsdk[grpo]"`.')
         self.context.require("policy", "Set the model to `smolvlm`.")
-        if not self.options.supervised_steps + self.options.steps:
+        if not (self.options.supervised_steps or self.options.steps):
             raise UserError("it would take no step. Raise trainer.supervised_steps or trainer.steps.")
+
+    def fingerprint(self) -> str:
+        if not (self.options.plain_questions or self.options.replay):
+            return ""
+        samples = self.context.samples("train")
+        return repr([datasets.stamp(samples), [[(e.name, e.box) for e in s.scene.entities] for s in samples]])
 
     def adaptation(self) -> Adaptation:
         options = self.options
@@ -75,7 +82,8 @@ class Grpo(Trainer):
 
         options, replier = self.options, cast(Policy, model)
         size = options.supervised_batch_size or 2 * options.batch_size
-        early, late = self._capped(options.supervised_steps, len(sets), size), options.steps
+        early = math.ceil(len(sets) / size) if options.supervised_steps == "one pass" else options.supervised_steps
+        late = options.steps
         with seeded(self.context.seed):
             weights = model.add_adapter(self.adaptation())
         optimizer = torch.optim.AdamW(weights.values(), weight_decay=0)
@@ -103,7 +111,7 @@ class Grpo(Trainer):
             if not step:  # The supervised steps' moments are those of another loss.
                 optimizer.state.clear()
             some = _asking(loop.sets_for(step, sets, options.batch_size, stream=1))
-            value, figures = explorer().explore([member for item in some for member in item.members])
+            value, figures = explorer().explore(some, list(weights.values()))
             loop.optimizer_step(value, loop.rate(step, late, options.learning_rate))
             return figures
 
@@ -111,13 +119,6 @@ class Grpo(Trainer):
             yield from loop.run(
                 weights, optimizer, early + late, lambda n: teach(n) if n < early else explore(n - early)
             )
-
-    def _capped(self, steps: int, sets: int, size: int) -> int:
-        passes = self.options.supervised_passes
-        if passes and steps > (most := passes * math.ceil(sets / size)):
-            self.context.progress.note(f"train: trainer.supervised_passes allows {most} steps on {sets} sets")
-            return most
-        return steps
 
 
 def _asking(sets: Sequence[CounterfactualSet]) -> Sequence[CounterfactualSet]:

@@ -11,7 +11,7 @@ import torch
 from datasets import Dataset
 from trl import GRPOConfig, GRPOTrainer
 
-from cfsdk import Member, Photo, Question, Reward, UserError
+from cfsdk import CounterfactualSet, Member, Photo, Question, Reward, UserError
 from cfsdk.kit import quietly, seeded
 from cfsdk_plugins.methods.defacto.options import GrpoOptions
 from cfsdk_plugins.methods.defacto.replies import prompt_for, read_reply
@@ -23,8 +23,23 @@ class TrlSteps(GRPOTrainer):  # type: ignore[misc]
     def _send_telemetry(self) -> None:
         """TRL would report each training to its makers."""
 
-    def explore(self, members: Sequence[Member]) -> tuple[torch.Tensor, dict[str, float]]:
-        """Draw and reward replies to each member's question. Return GRPO's loss on them, and the step's figures."""
+    def explore(
+        self, sets: Sequence[CounterfactualSet], weights: Sequence[torch.Tensor]
+    ) -> tuple[torch.Tensor, dict[str, float]]:
+        """Draw and reward replies to each member's question. Return a value with GRPO's gradient, and the figures."""
+        loss = weights[0].new_zeros(())
+        for item in sets:  # Only one set's activations are held at a time.
+            slopes = torch.autograd.grad(self._loss_on(item.members) / len(sets), weights)
+            loss = loss + sum((weight * slope).sum() for weight, slope in zip(weights, slopes, strict=True))
+        logged = self._metrics["eval"]
+        # GRPO's own loss is about zero at every step, so the curve shows the reward.
+        figures = {"loss": -fmean(logged["reward"])}
+        figures |= {name: fmean(logged[f"rewards/{name}/mean"]) for name in self.reward_func_names}
+        figures["groups that tie"] = fmean(logged["frac_reward_zero_std"])
+        logged.clear()
+        return loss, figures
+
+    def _loss_on(self, members: Sequence[Member]) -> Any:
         rows = []
         for member in members:
             question, image = member.scene.questions[0], Photo(member.image).open()
@@ -33,14 +48,7 @@ class TrlSteps(GRPOTrainer):  # type: ignore[misc]
                 rows.append({"prompt": chat, "image": image, "question": question})
         self.model.eval()  # The loss is then that of these replies alone, and not a share of an accumulated batch.
         with quietly():
-            loss = self.compute_loss(self.model, self._generate_and_score_completions(rows))
-        logged = self._metrics["eval"]
-        # GRPO's own loss is about zero at every step, so the curve shows the reward.
-        figures = {"loss": -fmean(logged["reward"])}
-        figures |= {name: fmean(logged[f"rewards/{name}/mean"]) for name in self.reward_func_names}
-        figures["groups that tie"] = fmean(logged["frac_reward_zero_std"])
-        logged.clear()
-        return loss, figures
+            return self.compute_loss(self.model, self._generate_and_score_completions(rows))
 
 
 @contextmanager

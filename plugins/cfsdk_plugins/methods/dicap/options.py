@@ -42,8 +42,14 @@ class GuidanceOptions(CheckpointOptions):
     @model_validator(mode="before")
     @classmethod
     def _classifier_of_the_options(cls, given: Any) -> Any:
-        is_small = isinstance(given, dict) and given.keys() & {"scale", "classifier_steps"}
-        return {"classifier": "small", **given} if is_small else given
+        keys = given.keys() if isinstance(given, dict) and "classifier" not in given else set()
+        if not (small := keys & {"scale", "classifier_steps"}):
+            return given
+        if own := keys & {"strength", "backbone"}:
+            raise ValueError(
+                f"`{min(own)}` is for the classifier `prototypes`, and `{min(small)}` is not. Give only one"
+            )
+        return {"classifier": "small", **given}
 
 
 class DiCapOptions(Options):

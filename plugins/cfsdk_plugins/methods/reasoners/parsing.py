@@ -26,7 +26,7 @@ _PREPOSITIONS = words("on, in, at, to, with, near, by, from, for, next, behind, 
 _MEASURE = re.compile(r"\b(?:pairs? of (?=skis|scissors)|pieces? of )")
 _PICTURE = words("photo, photograph, picture, image, frame, shot, scene, view, sight, snapshot, composition, screen")
 
-_NO = words("no, without, neither, nor, zero, 0, lacks, lacking, lack, minus, sans, except, excluding, excludes")
+_NO = words("no, none, without, neither, nor, zero, 0, lacks, lacking, lack, minus, sans, except, excluding, excludes")
 _NO_BEFORE_OF = words("free, empty, devoid, clear, instead")
 _NOT = words("not, never, nowhere")
 _GONE = words("absent, missing, gone, removed, free")
@@ -176,6 +176,8 @@ class _Caption:
         for other in self.mentions[self.mentions.index(mention) :: step][1:]:
             earlier, later = (mention, other)[::step]
             link, bare = later.link.split(), self.tokens[later.span[0]] not in (*_DETERMINERS, *_NUMBERS)
+            if link == [","] and step > 0 and set(self._rest(later.span[1] - 1)[:1]) - {"or", "nor", *_SHOWN}:
+                raise _Unparsed  # In "no cars, people walk by", a new clause has begun.
             if link in (["or"], [",", "or"]) or (link in ([","], ["and"], [",", "and"]) and (bare or step < 0)):
                 yield (mention := other)
             elif step > 0 and link[-1:] in (["or"], [","]) and link[0] in ("or", ",") and bare:
@@ -217,6 +219,8 @@ class _Caption:
             own = [word for i, word in enumerate(self.tokens) if self.clauses[i] == self.clauses[at]]
             borrowed = () if not other and {"a", "an"}.intersection(own) else (*earlier, *later)
             subject = next((m for m in (*before, *after, *borrowed) if m != other), None)
+            if len(before) > 1 and set(self.tokens[before[0].span[1] : at]).intersection(_BEING[:4]):
+                raise _Unparsed  # In "a man with a cup is on the left", the nearest thing is not the one placed.
             rest = list(dropwhile(_AFTER_A_SIDE.__contains__, self._rest(at)))
             if not other and (self._word(at - 1) == "its" or rest[:1] == ["it"] or rest[:2] == ["of", "it"]):
                 other = next((m for m in earlier if m != subject), None)
@@ -236,6 +240,10 @@ class _Caption:
             return False
         return (last, word) != ("on", "top") and (last in _BEFORE_A_SIDE or follows)
 
+    def _continues(self, at: int, later: int) -> bool:
+        """Tell whether a place's own phrase runs up to a later word."""
+        return at < later and set(self.tokens[at + 1 : later]) <= {*_AFTER_A_SIDE, *_PICTURE, "of", "in", "the"}
+
     def _reference(self, at: int) -> Mention | None:
         """Return the thing that a place is measured from, if the caption names one."""
         mention, gap = self._next(at)
@@ -244,5 +252,7 @@ class _Caption:
             return mention
         if self._word(at - 1) == "s":  # "On the cat's left".
             return next((m for m in self.mentions if m.span[1] == at - 1), None)
-        compared = (self._next(i) for i, word in enumerate(self.tokens) if word in _COMPARING)
+        comparing = (i for i, word in enumerate(self.tokens) if word in _COMPARING)
+        # In "on the right is smaller than the dog", it is not the place that is compared.
+        compared = (self._next(i) for i in comparing if self.tokens[i] != "than" or self._continues(at, i))
         return next((mention for mention, gap in compared if mention and len(gap) <= 1), None)

@@ -270,11 +270,40 @@ def test_plain_questions_are_taught_with_the_untuned_models_answers(defacto):
     assert plain(" Blue.") == []
 
 
+def test_replay_passes_over_an_unreadable_photo_and_teaches_no_count_that_the_boxes_gainsay(defacto, tmp_path):
+    sample = defacto()._loader.samples("train")[0].but(scene=Scene(entities=(DOG,)))
+    (broken := tmp_path / "broken.png").write_bytes(sample.path.read_bytes()[:60])
+
+    def taught(reply):
+        options = GrpoOptions(replay=60)
+        lessons = Lessons([sample, sample.but(path=broken)], lambda images, _: [reply] * len(images), options, 0)
+        return lessons.for_step(0, [])
+
+    assert {image for image, _ in taught("7")} == {sample.path.read_bytes()}
+    assert [any("How many" in question.text for _, question in taught(reply)) for reply in ("7", "One.")] == [
+        False,
+        True,
+    ]
+
+
+def test_a_folder_from_before_the_validator_had_an_option_resumes(defacto):
+    run = defacto(validation={"evaluator": "evidence", "share": 0.4}).generate()
+    config = run.path / "config.yaml"
+    config.write_text(re.sub(r" +strict: false\n", "", config.read_text()))
+    assert "strict" not in config.read_text()
+    assert defacto(validation={"evaluator": "evidence", "share": 0.4}).generate().path == run.path
+
+
 def test_the_supervised_steps_pass_once_over_the_sets_and_one_trl_trainer_serves_all_others(defacto, monkeypatch):
     trl, built = pytest.importorskip("trl"), []
     build = trl.GRPOTrainer.__init__
     monkeypatch.setattr(trl.GRPOTrainer, "__init__", lambda *a, **k: built.append(build(*a, **k)))
-    run = defacto(trainer={"supervised_steps": 50, "steps": 2}, limit=2, sets={"heldout": 0}, evaluators=[]).train()
+    run = defacto(
+        trainer={"supervised_steps": "one pass", "steps": 2, "batch_size": 1},
+        limit=2,
+        sets={"heldout": 0},
+        evaluators=[],
+    ).train()
     assert len((run.path / "training.jsonl").read_text().splitlines()) == len(list(run.sets())) + 2
     assert len(built) == 1
 

@@ -98,6 +98,11 @@ def test_an_option_of_the_small_classifier_still_chooses_it(classes, given, guid
     assert Pipeline(preset="dicap", data=classes, renderer=given).config["renderer"]["classifier"] == guide
 
 
+def test_options_of_two_classifiers_are_refused(classes):
+    with pytest.raises(UserError, match="`strength` is for the classifier `prototypes`, and `scale` is not"):
+        Pipeline(preset="dicap", data=classes, renderer={"scale": 8, "strength": 1})
+
+
 def test_the_judge_keeps_only_the_flips_that_the_model_sees(dicap, monkeypatch):
     def always_grass(self, blocks):
         answers = [torch.tensor([[float("grass" in text) for text in block.texts]]) for block in blocks]
