@@ -1,3 +1,3 @@
 # CoOp beside DiCap on the same few images. The untuned row is zero-shot.
-#   cfsdk ablate configs/results/dicap.yaml --preset dicap --rows configs/results/dicap.rows.yaml --seeds 3 --out runs/dicap
+#   cfsdk ablate configs/results/dicap.yaml --preset dicap --rows configs/results/dicap.rows.yaml --seeds 5 --out runs/dicap
 data: data/cifar10

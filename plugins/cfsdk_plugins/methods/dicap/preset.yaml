@@ -7,7 +7,7 @@ variators: [class]
 renderer: {name: dicap, depth: 0.55, steps: 12}
 filters: [class-judge]
 model: {name: prompted, checkpoint: google/siglip-base-patch16-224}
-loss: dicap
+loss: {name: dicap, counterfactual: 0.03}
 trainer: prompt
 evaluators: [seen-unseen]
 executor: local
@@ -15,3 +15,4 @@ executor: local
 formerly:
   renderer: {classifier: small, depth: 0.35, steps: 8}
   filters: []
+  loss: {counterfactual: 1}
