@@ -1,8 +1,11 @@
 """Working out which model plugin reads what a user calls MODEL."""
 
 from collections.abc import Mapping
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
+
+import huggingface_hub as hub
 
 from cfsdk._config.overrides import default_preset, overlay, read_preset
 from cfsdk._errors import UserError
@@ -46,7 +49,8 @@ def _from_the_hub(name: str, revision: str | None) -> Path | None:
         root = (checkpoint := Checkpoint(name, revision)).root
     except UserError:
         return None  # It is no checkpoint of transformers. The model that is chosen will read it, or say why not.
-    checkpoint.download(_MODEL_FILE)
+    with checkpoint.downloading(), suppress(hub.errors.EntryNotFoundError):
+        hub.hf_hub_download(name, _MODEL_FILE, revision=checkpoint.version)
     return root
 
 
