@@ -24,6 +24,7 @@ from cfsdk.kit.shapes import OUTLINES, random_shape
 from cfsdk_plugins.methods.reasoners.execution import SoftScene
 from cfsdk_plugins.methods.reasoners.options import SymbolicOptions
 from cfsdk_plugins.methods.reasoners.symbolic import Symbolic, colours_in
+from cfsdk_plugins.models.patches import PatchHead
 
 # As in CLEVR-CoGenT, two shapes share no colour in training, and the others come in all colours.
 WITHHELD = ["red square", "yellow square", "blue circle", "green circle", "purple circle"]
@@ -109,5 +110,7 @@ if __name__ == "__main__":
     parser.add_argument("--scenes", type=int, default=200)
     parser.add_argument("--checkpoint", default="google/siglip2-base-patch16-224")
     arguments = parser.parse_args()
+    # Most captions of shapes have a colour, so colours are no keywords, and a head would leave "a red star" alone.
+    PatchHead.heeds = lambda self, words: True
     for sense in ("named", "seen"):
         compare(sense, arguments)
