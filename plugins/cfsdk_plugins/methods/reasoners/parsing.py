@@ -43,6 +43,8 @@ _NUMBERS |= {"single": 1, "lone": 1, "solitary": 1, "trio": 3}
 _BOUNDS = words(
     "least, most, than, to, over, under, about, twenty, thirty, forty, fifty"
 )  # "At least two" is no count.
+_BEFORE_A_TALLY = (*words("exactly, precisely, just, only, count, counted, total, get, makes, here"), ",", ";")
+_AFTER_A_TALLY = words("of, them, total, all, altogether")
 _FACING = re.compile(r"(look|fac|turn|point|star|head|mov|lean)(e?s|e|ed|ing)?")
 
 _SIDES = {
@@ -199,6 +201,16 @@ class _Caption:
                 yield mention, n
             elif self._word(at - 1) in (*_BEING, "exactly", "to", "at") and {*earlier} & {"number", "count", "total"}:
                 yield from [(m, n) for m in self.mentions if m.span[1] <= at][-1:]  # "The number of dogs is two".
+            elif self._is_tally(at):
+                yield self.mentions[0], n
+
+    def _is_tally(self, at: int) -> bool:
+        """Tell whether a number that stands alone counts the caption's only thing, as in "dogs: two"."""
+        first, *others = self.mentions
+        if others or not self._may_be_plural(first) or sum(word in _NUMBERS for word in self.tokens) > 1:
+            return False
+        stated = first.span[1] == at or self._word(at - 1) in (*_BEFORE_A_TALLY, *_BEING, *_SHOWING, *_PICTURE)
+        return stated and set(self._rest(at)) <= {*_AFTER_A_TALLY, *_SHOWN, *_PICTURE, *_DETERMINERS}
 
     def _may_be_plural(self, mention: Mention) -> bool:
         said = self.tokens[mention.span[1] - 1]

@@ -45,6 +45,8 @@ def related(predicate):
         ("a dog instead of a cat", [Exists(thing=DOG), Absent(thing=CAT)]),
         ("the dog is missing", [Absent(thing=DOG)]),
         ("3 small men with a dog", [Count(thing=MAN, n=3), Exists(thing=DOG)]),
+        ("dogs in the photo: two", [Count(thing=DOG, n=2)]),
+        ("as for dogs, there are 3 of them", [Count(thing=DOG, n=3)]),
         ("a man in red", [Exists(thing=MAN.but(attributes={"colour": "red"}))]),
         # What it does not know is passed over, and is not pinned on what it knows.
         ("a dog under a tree", [Exists(thing=DOG)]),
@@ -55,6 +57,8 @@ def related(predicate):
         ("a dog on a black and white rug", [Exists(thing=DOG)]),
         ("a two year old dog", [Exists(thing=DOG)]),
         ("dog number 7 at 10:10", [Exists(thing=DOG)]),
+        ("dogs at gate 7", [Exists(thing=DOG)]),
+        ("dogs, one asleep", [Exists(thing=DOG)]),
         ("one of the dogs", [Exists(thing=DOG)]),
         ("two riders with their dogs", [Count(thing=MAN.but(alias="rider"), n=2), Exists(thing=DOG)]),
         ("a man turning to the left with a rope in his right hand", [Exists(thing=MAN)]),
