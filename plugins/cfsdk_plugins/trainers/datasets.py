@@ -73,7 +73,7 @@ def photos(samples: Iterable[Sample], captions: int) -> Sequence[CounterfactualS
         said = tuple(map(stated, texts))
         return CounterfactualSet(sample.id, sample.id, "train", (member,), said, ((1,) * len(said),))
 
-    usable = (sample for sample in samples if sample.captions and _opens(sample))
+    usable = (sample for sample in samples if sample.captions and opens(sample))
     return Mapped(alone, [sample.but(scene=Scene(statements=sample.scene.statements)) for sample in usable])
 
 
@@ -88,7 +88,7 @@ def _glance(photo: Path) -> tuple[int, int]:
         return photo.stat().st_size, zlib.crc32(file.read(2**14))
 
 
-def _opens(sample: Sample) -> bool:
+def opens(sample: Sample) -> bool:
     try:
         sample.open()
     except Skip:  # It has no photo, or the run has named it among its drops.

@@ -4,10 +4,11 @@ from collections.abc import Callable, Iterator, Sequence
 from functools import cached_property
 from random import Random
 
-from cfsdk import CounterfactualSet, Photo, Question, Sample, Skip
+from cfsdk import CounterfactualSet, Photo, Question, Sample
 from cfsdk_plugins.methods.defacto.options import GrpoOptions
 from cfsdk_plugins.methods.defacto.plain import plain_questions
 from cfsdk_plugins.methods.defacto.replies import prompt_for, read_reply
+from cfsdk_plugins.trainers import datasets
 
 Lesson = tuple[bytes, Question]
 Answering = Callable[[Sequence[bytes], Sequence[str]], Sequence[str]]
@@ -48,13 +49,9 @@ class Lessons:
                 yield from ((member.image, q) for q in plain_questions(things, member.scene.entities, most, rng))
         for turn in range(step * replay, (step + 1) * replay) if replay and self._photos else ():
             sample = self._samples[self._photos[turn % len(self._photos)]]
-            try:
-                sample.open()
-            except Skip:  # The run has named it among its drops.
-                continue
-            assert sample.path
-            image = Photo(sample.path).read()
-            yield from ((image, q) for q in plain_questions(sample.scene.entities, (), _OF_A_PHOTO, rng))
+            if sample.path and datasets.opens(sample):
+                image = Photo(sample.path).read()
+                yield from ((image, q) for q in plain_questions(sample.scene.entities, (), _OF_A_PHOTO, rng))
 
     def _answered(self, asked: Sequence[Lesson]) -> Iterator[Lesson]:
         replies = self._untuned([image for image, _ in asked], [prompt_for(question) for _, question in asked])

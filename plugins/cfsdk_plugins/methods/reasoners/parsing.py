@@ -36,7 +36,8 @@ _SHOWING = words(
     features, depict, depicts, spot, find, wear, wearing, appear, seem, to, be, got"""
 )
 _SHOWN = words("visible, present, there, here, seen, shown, pictured, included, appear, found, show, anywhere, in")
-_BEING = words("is, are, was, were, looks, look, appears, appear, seems, seem, s")
+_IS = words("is, are, was, were")
+_BEING = _IS + words("looks, look, appears, appear, seems, seem, s")
 
 _NUMBERS = {word: n for word, n in nouns.NUMBERS.items() if word not in ("a", "an")} | {"1": 1}
 _NUMBERS |= {"single": 1, "lone": 1, "solitary": 1, "trio": 3}
@@ -231,7 +232,7 @@ class _Caption:
             own = [word for i, word in enumerate(self.tokens) if self.clauses[i] == self.clauses[at]]
             borrowed = () if not other and {"a", "an"}.intersection(own) else (*earlier, *later)
             subject = next((m for m in (*before, *after, *borrowed) if m != other), None)
-            if len(before) > 1 and set(self.tokens[before[0].span[1] : at]).intersection(_BEING[:4]):
+            if len(before) > 1 and set(self.tokens[before[0].span[1] : at]).intersection(_IS):
                 raise _Unparsed  # In "a man with a cup is on the left", the nearest thing is not the one placed.
             rest = list(dropwhile(_AFTER_A_SIDE.__contains__, self._rest(at)))
             if not other and (self._word(at - 1) == "its" or rest[:1] == ["it"] or rest[:2] == ["of", "it"]):
